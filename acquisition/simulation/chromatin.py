@@ -1,0 +1,125 @@
+"""What nuclei look like: lumpy, textured bodies that change shape around mitosis."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from livelineage.acquisition.simulation.habitat import Floats
+from livelineage.acquisition.simulation.specimen import Specimen
+
+_GRAIN_SIZE = 48
+
+
+@dataclass(frozen=True)
+class Marker:
+    """How the fluorescent label shows a nucleus."""
+
+    texture: float = 0.2
+    """Standard deviation of the logarithm of the brightness inside a nucleus."""
+    grain: float = 0.3
+    """Size of the texture's grains, in radii."""
+    lumpiness: float = 0.06
+    """Departure of the outline from an ellipsoid, in radii."""
+    nucleoli: float = 0.0
+    """Contrast of the nucleoli: -1 is black, and positive values are bright."""
+    nucleolus_size: float = 0.3
+    dome: float = 0.0
+    """Brightness of the centre over the rim's, less one."""
+    plate: float = 0.55
+    """Share of its thickness that the chromatin loses on the metaphase plate."""
+    plate_width: float = 0.9
+    fade: float = 0.0
+    """Share of the label that leaves the chromatin in mitosis: 0 for a histone."""
+    ragged: float = 0.3
+    """Extra texture while the chromosomes condense."""
+
+
+@dataclass(frozen=True)
+class Body:
+    """One glowing object."""
+
+    centre: Floats
+    axis: Floats
+    along: float
+    across: float
+    brightness: float
+    texture: float
+    look: Floats
+
+
+def nuclei(specimen: Specimen, marker: Marker, positions: Floats) -> Iterator[Body]:
+    """Give each cell its present shape and brightness."""
+    biology = specimen.biology
+    for cell, centre, radius, level in zip(
+        specimen.cells, positions, specimen.radii, specimen.condensation, strict=True
+    ):
+        newborn = cell["age"] < cell["lifetime"] / 2
+        dying = cell["doomed"] and not newborn
+        flat = level if newborn else np.clip(1.6 * level - 0.5, 0, 1)
+        stretch = cell["elongation"] ** max(1 - 2.5 * flat, 0)
+        thin = 1 - marker.plate * flat
+        narrow = 1 - (0.5 if dying else 1 - marker.plate_width) * level
+        # The chromatin's mass is conserved, so packing it tighter makes it brighter.
+        brightness = cell["glow"] * (1 - marker.fade * level) / (thin * narrow**2)
+        yield Body(
+            centre,
+            cell["spindle"] if flat > 0.3 else cell["axis"],
+            along=radius * stretch ** (2 / 3) * thin,
+            across=radius * stretch ** (-1 / 3) * narrow,
+            brightness=brightness * (1 - 0.6 * level * dying) * (biology.radius / radius) ** 0.3,
+            texture=marker.texture + marker.ragged * 4 * level * (1 - level) * (not newborn),
+            look=cell["look"],
+        )
+
+
+@cache
+def _grains() -> NDArray[np.float32]:
+    """A periodic random field of unit variance, with grains about six cells across."""
+    noise = np.random.default_rng(0).normal(size=(_GRAIN_SIZE,) * 3)
+    field = ndimage.gaussian_filter(noise, 2, mode="wrap")
+    return np.asarray(field / field.std(), np.float32)
+
+
+def paint(light: NDArray[np.float32], voxel: Floats, body: Body, marker: Marker) -> None:
+    """Add a body to a volume whose first voxel lies at the origin."""
+    axis, look = body.axis.tolist(), body.look.tolist()
+    reach = np.sqrt(body.across**2 + (body.along**2 - body.across**2) * body.axis**2)
+    reach = reach * (1.1 + 2.5 * marker.lumpiness) + voxel / 2
+    low = np.maximum(np.ceil((body.centre - reach) / voxel), 0).astype(int)
+    high = np.minimum(np.floor((body.centre + reach) / voxel) + 1, light.shape).astype(int)
+    if (high <= low).any():
+        return
+    # Thick planes gather light from their whole depth.
+    slices = int(np.clip(np.ceil(3 * voxel[0] / reach[0]), 1, 3)) if len(light) > 1 else 1
+    steps = [np.arange(a, b, dtype=np.float32) for a, b in zip(low, high, strict=True)]
+    steps[0] = (steps[0][:, None] + (np.arange(slices) + 0.5) / slices - 0.5).ravel()
+    size = (body.along * body.across**2) ** (1 / 3)
+    z, y, x = np.ix_(
+        *(((steps[i] * voxel[i] - body.centre[i]) / size).astype(np.float32) for i in range(3))
+    )
+    along = z * axis[0] + y * axis[1] + x * axis[2]
+    squared = (z * z + y * y + x * x - along**2) * float(size / body.across) ** 2
+    squared += (along * float(size / body.along)) ** 2
+    bumps = np.sin(2.3 * y + 2 * look[0]) * np.sin(2.3 * x + 2 * look[1])
+    bumps = bumps + np.sin(2.3 * z + 1.5 * x + 2 * look[2]) * np.sin(1.7 * y + 2 * look[3])
+    outline = np.sqrt(np.abs(squared)) + 1.4 * marker.lumpiness * bumps
+    edge = max(0.12, float(voxel[2] / size))
+    value = np.clip((1 - outline) / edge + 0.5, 0, 1)
+    value *= 1 + marker.dome * (0.5 - np.minimum(squared, 1))
+    cells = tuple(
+        np.floor(4 * u / marker.grain + 6 * shift).astype(int) % _GRAIN_SIZE
+        for u, shift in zip((z, y, x), look[4:7], strict=True)
+    )
+    texture = float(body.texture)
+    value *= np.exp(texture * _grains()[cells] - texture**2 / 2)
+    for i in (7, 11, 15) if marker.nucleoli else ():
+        spot = [0.55 * float(np.tanh(v)) for v in look[i : i + 3]]
+        distance = ((z - spot[0]) * (len(light) > 1)) ** 2 + (y - spot[1]) ** 2 + (x - spot[2]) ** 2
+        width = marker.nucleolus_size * float(np.exp(0.3 * look[i + 3]))
+        value *= 1 + marker.nucleoli * np.exp(-((distance / width**2) ** 2))
+    box = tuple(slice(a, b) for a, b in zip(low, high, strict=True))
+    light[box] += body.brightness * value.reshape(-1, slices, *value.shape[1:]).mean(axis=1)
