@@ -1,0 +1,187 @@
+"""Streams frames from an acquisition script to a server."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from livelineage.acquisition import protocol
+from livelineage.acquisition.delivery import Delivery, SenderError
+from livelineage.acquisition.stream import explain
+
+_log = logging.getLogger(__name__)
+
+
+class Sender:
+    """Sends a movie to `livelineage serve` without ever making the camera wait.
+
+    Parameters
+    ----------
+    endpoint
+        Where the server listens. It may start later than the sender.
+    name
+        The run's name, which becomes its folder on the server.
+    voxel_size
+        (z, y, x) or (y, x) in micrometres. Without it, 2D images are tracked in pixels.
+    interval_s
+        Seconds between frames, for frames that are sent without a time.
+    position
+        Index of the stage position, for the run's record.
+    images
+        Where the images are saved, for the run's record.
+    memory_limit
+        Bytes of frames that may wait for the server. One frame is always allowed.
+    timeout_s
+        How long `wait` and `close` put up with a silent server. A busy one is not silent.
+
+    Raises
+    ------
+    SenderError
+        If an argument is not valid.
+    """
+
+    def __init__(
+        self,
+        endpoint: str = protocol.DEFAULT_ENDPOINT,
+        *,
+        name: str,
+        voxel_size: Sequence[float] | None = None,
+        interval_s: float | None = None,
+        position: int = 0,
+        images: str | None = None,
+        memory_limit: int = 4 * 2**30,
+        timeout_s: float = 30.0,
+    ) -> None:
+        stream = {
+            "voxel_size": voxel_size,
+            "interval_s": interval_s,
+            "position": position,
+            "images": images,
+        }
+        try:
+            self._start = protocol.Start.model_validate(
+                {"token": secrets.token_hex(16), "name": name, "stream": stream}
+            )
+        except ValueError as error:
+            raise SenderError(explain(error)) from None
+        self._memory_limit = memory_limit
+        self._lock = threading.Lock()
+        self._skipped = 0
+        self._first_skip = ""
+        self._closed = False
+        self._delivery = Delivery(endpoint, self._start, timeout_s)
+
+    @property
+    def tracked(self) -> int:
+        """Frames that the server has tracked."""
+        return self._delivery.status.tracked if self._delivery.status else 0
+
+    @property
+    def backlog(self) -> int:
+        """Frames that `send` accepted and the server has not tracked yet."""
+        return self._delivery.queued - self.tracked
+
+    @property
+    def skipped(self) -> int:
+        """Frames that `send` could not accept."""
+        return self._skipped
+
+    def send(
+        self,
+        image: ArrayLike,
+        time_s: float | None = None,
+        offset_um: Sequence[float] = (0.0, 0.0, 0.0),
+    ) -> bool:
+        """Queue a copy of one time point, (z, y, x) or (y, x), and return at once.
+
+        `offset_um` is where the image's first voxel lies relative to the first frame's, as
+        z, y, x. Nothing is raised into the acquisition: a frame that cannot be queued is logged
+        and counted, False is returned, and `close` raises.
+        """
+        with self._lock:
+            number = self._delivery.queued + self._skipped
+            try:
+                self._queue(image, self._start.stream.time_of(number, time_s), offset_um)
+            except Exception as error:
+                self._skipped += 1
+                self._first_skip = self._first_skip or f"frame {number}: {explain(error)}"
+                _log.error("Frame %d will not be tracked: %s", number, explain(error))
+                return False
+            return True
+
+    def wait(self, backlog: int = 0) -> None:
+        """Block until the run is accepted and at most `backlog` frames are left to track.
+
+        Call it before an acquisition to check the server, or to pace a source that can wait.
+        Raises SenderError if the server is silent, refuses the run or fails.
+        """
+        self._delivery.wait(lambda status: self._delivery.queued - status.tracked <= backlog)
+
+    def close(self, interrupted: str | None = None) -> None:
+        """Block until the server has finished the run.
+
+        `interrupted` is the reason, if the movie was cut short. Raises SenderError unless every
+        frame was tracked.
+        """
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+        try:
+            self._delivery.end(
+                protocol.End(
+                    token=self._start.token,
+                    sent=self._delivery.queued,
+                    skipped=self._skipped,
+                    interrupted=interrupted and interrupted[:2000],
+                )
+            )
+            self._delivery.wait(lambda status: status.finished)
+        finally:
+            self._delivery.stop()
+        if self._skipped:
+            raise SenderError(f"{self._skipped} frame(s) were skipped, first {self._first_skip}")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        if error is None:
+            self.close()
+        elif isinstance(error, SenderError):
+            self._closed = True
+            self._delivery.stop()
+        else:
+            try:
+                self.close(interrupted=explain(error))
+            except SenderError as second:  # the acquisition's own error matters more
+                _log.error("%s", second)
+
+    def _queue(self, image: ArrayLike, time_s: float | None, offset_um: Sequence[float]) -> None:
+        if self._closed or self._delivery.failure:
+            raise SenderError(self._delivery.failure or "the sender is closed")
+        array = np.asarray(image)
+        header = protocol.FrameHeader.model_validate(
+            {
+                "token": self._start.token,
+                "index": self._delivery.queued,
+                "shape": array.shape,
+                "dtype": array.dtype.name,
+                "time_s": time_s,
+                "offset_um": offset_um,
+            }
+        )
+        held = self._delivery.held_bytes
+        if held and held + array.nbytes > self._memory_limit:
+            raise SenderError(f"{self.backlog} waiting frames already fill the memory_limit")
+        self._delivery.put(header, protocol.wire_pixels(array))
