@@ -1,0 +1,5 @@
+"""`python -m livelineage` is the `livelineage` command."""
+
+from livelineage.cli import main
+
+main()

@@ -1,0 +1,68 @@
+"""What the commands print."""
+
+from rich import progress
+from rich.console import Console
+
+from livelineage.acquisition.tiff import TiffMovie
+from livelineage.picture import PICTURE
+from livelineage.store import Run
+
+# File names and messages are shown as they are, never read as markup.
+_OUT, _ERROR = (
+    Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    for stderr in (False, True)
+)
+
+
+def say(text: str, style: str | None = None, *, error: bool = False) -> None:
+    """Print a line, even if the terminal's encoding lacks some of its characters."""
+    console = _ERROR if error else _OUT
+    console.print(text.encode(console.encoding, "replace").decode(console.encoding), style=style)
+
+
+def warn(text: str) -> None:
+    """Print something that the user should check."""
+    say(text, "yellow", error=True)
+
+
+def progress_bar() -> progress.Progress:
+    """A bar over frames, on standard error."""
+    return progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("frames {task.description}"),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
+        console=_ERROR,
+        refresh_per_second=4,
+    )
+
+
+def show_movie(movie: TiffMovie) -> None:
+    """Say how the input was understood."""
+    info = movie.info
+    text = f"Movie: {len(movie)} frame(s) of {' x '.join(map(str, movie.shape))}"
+    if info.voxel_size:
+        text += f", voxel size {' x '.join(f'{size:g}' for size in info.voxel_size)} um"
+    if info.interval_s:
+        text += f", every {info.interval_s:g} s"
+    say(text)
+    for note in movie.notes:
+        warn(note)
+    if not info.voxel_size:
+        warn("No pixel size: positions and lengths are in pixels. Pass --voxel-size 1 Y X for um.")
+    if not info.interval_s:
+        warn("No interval: time is counted in frames. Pass --interval for seconds.")
+
+
+def show_run(run: Run) -> None:
+    """Sum up a run that has ended."""
+    summary = run.summary()
+    say(f"Tracked {summary.frames} frame(s) into {run.folder}", "bold")
+    say(f"  Nuclei:    {summary.first_count} at the start, {summary.last_count} at the end")
+    if later := summary.nuclei - summary.first_count:
+        say(f"  Linked:    {summary.linked / later:.1%} to the frame before")
+    say(f"  Divisions: {summary.divisions}")
+    if (run.folder / PICTURE).exists():
+        say(f"  Picture:   {run.folder / PICTURE}")
+    if not summary.nuclei:
+        warn("No nuclei were found. Check the channel, the voxel size and the picture.")

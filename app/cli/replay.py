@@ -1,0 +1,66 @@
+"""`livelineage replay`."""
+
+import re
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from livelineage.acquisition import Frame, Sender
+from livelineage.acquisition.stream import MAX_FRAME_BYTES
+from livelineage.acquisition.tiff import TiffMovie
+from livelineage.cli import options
+from livelineage.cli.console import progress_bar, say, show_movie
+
+_AHEAD = 2  # frames queued beyond the one being tracked, so that the server never idles
+
+
+def replay(
+    inputs: options.Inputs,
+    to: Annotated[str, typer.Option(metavar="ENDPOINT", help="Where the server listens.")],
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="The run's name; by default the input's."),
+    ] = None,
+    rate: Annotated[
+        float | None,
+        typer.Option(metavar="VOLUMES_PER_SECOND", min=1e-6, help="Send no faster than this."),
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=1, help="Give up on a server this silent.")
+    ] = 20,
+    voxel_size: options.VoxelSize = None,
+    interval: options.Interval = None,
+    axes: options.Axes = None,
+    channel: options.Channel = None,
+    position: options.Position = None,
+) -> None:
+    """Send a movie that is on disk to a server, as a microscope would."""
+    movie = TiffMovie(inputs, voxel_size, interval, axes, channel, position)
+    show_movie(movie)
+    if name is None:
+        name = re.sub(r"[^\w-]+", "_", Path(movie.info.images or "").stem)[:100].strip("-") or "run"
+    # Waiting for the server bounds the memory held, so no frame need ever be skipped.
+    limit = (_AHEAD + 1) * MAX_FRAME_BYTES
+    info = movie.info.model_dump()
+    with Sender(to, name=name, memory_limit=limit, timeout_s=timeout, **info) as sender:
+        stream(movie, len(movie), sender, rate)
+    say(f"The server has finished run {name}: {sender.tracked} frame(s).", "bold")
+
+
+def stream(frames: Iterable[Frame], count: int, sender: Sender, rate: float | None = None) -> None:
+    """Send frames as fast as the server tracks them, or at `rate` a second if that is slower."""
+    sender.wait()
+    began = time.monotonic()
+    with progress_bar() as bar:
+        task = bar.add_task("", total=count)
+        for index, frame in enumerate(frames):
+            if rate:
+                time.sleep(max(0, began + index / rate - time.monotonic()))
+            sender.wait(backlog=_AHEAD)
+            sender.send(frame.image, frame.time_s, frame.offset_um)
+            bar.update(task, completed=sender.tracked)
+        sender.wait()
+        bar.update(task, completed=sender.tracked)

@@ -1,0 +1,43 @@
+"""One row for each nucleus and frame."""
+
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from livelineage.store import FrameRecord
+
+# Scripts rely on this order: new columns go at the end.
+COLUMNS = (
+    "id", "parent_id", "t", "z", "y", "x", "track_id", "confidence", "time_s", "position",
+    "z_voxel", "y_voxel", "x_voxel", "radius", "axial_radius", "intensity", "interpolated",
+    "division_confidence", "divides_soon",
+)  # fmt: skip
+_DECIMALS = 4
+
+
+def write_csv(frames: Iterable[FrameRecord], sink: BinaryIO) -> int:
+    """Stream frames to an open file, and return the number of rows."""
+    sink.write(",".join(COLUMNS).encode() + b"\n")
+    count = 0
+    for frame in frames:
+        table = pa.table({name: _column(frame, name) for name in COLUMNS})
+        csv.write_csv(table, sink, csv.WriteOptions(include_header=False, batch_size=2**14))
+        count += len(frame.nuclei)
+    return count
+
+
+def _column(frame: FrameRecord, name: str) -> pa.Array:
+    if name == "time_s":
+        seconds = None if frame.time_s is None else round(frame.time_s, 6)
+        return pa.repeat(pa.scalar(seconds, pa.float64()), len(frame.nuclei))
+    if name == "position":
+        return pa.repeat(frame.position, len(frame.nuclei))
+    values = frame.nuclei[name]
+    if name == "intensity":  # float images come on any scale, so keep digits, not decimals
+        return pa.array(values.astype(np.float32))
+    if values.dtype.kind == "f":
+        return pa.array(values.round(_DECIMALS) + 0.0)  # adding 0 turns -0 into 0
+    return pa.array(values.astype(np.int64))

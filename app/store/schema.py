@@ -1,0 +1,70 @@
+"""The run format. `docs/run-format.md` is its specification."""
+
+import io
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from livelineage.tracker.results import Nuclei
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"LvLn")
+DATABASE = "run.sqlite"
+MASK = "mask.tif"
+
+# A frame's nuclei are one blob, since a row for each would cost more than tracking it.
+TABLES = """
+CREATE TABLE run (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE frames (
+    position INTEGER NOT NULL, t INTEGER NOT NULL, time_s REAL,
+    offset_z REAL NOT NULL, offset_y REAL NOT NULL, offset_x REAL NOT NULL,
+    estimates TEXT NOT NULL,
+    PRIMARY KEY (position, t)
+);
+CREATE TABLE nuclei (
+    position INTEGER NOT NULL, t INTEGER NOT NULL,
+    count INTEGER NOT NULL, linked INTEGER NOT NULL, divisions INTEGER NOT NULL,
+    npy BLOB NOT NULL,
+    PRIMARY KEY (position, t)
+);
+CREATE TABLE provisional (position INTEGER PRIMARY KEY, t INTEGER NOT NULL, npy BLOB NOT NULL);
+"""
+
+State = Literal["running", "finished", "interrupted", "failed"]
+
+
+class RunInfo(BaseModel):
+    """What was tracked, how, and how it ended. Each field is one row of the `run` table."""
+
+    model_config = ConfigDict(frozen=True)
+
+    software: str
+    started: str
+    device: str
+    device_description: str
+    settings: dict[str, Any]
+    mask: str | None
+    images: str | None
+    voxel_size: tuple[float, ...] | None
+    interval_s: float | None
+    length_unit: Literal["um", "pixel"]
+    time_unit: Literal["s", "frame"] = "frame"
+    shape: tuple[int, ...] | None = None
+    state: State = "running"
+    reason: str | None = None
+    skipped: int = 0
+    stage_seconds: dict[str, float] = {}
+
+
+def pack(nuclei: Nuclei) -> memoryview:
+    """Nuclei in NumPy's .npy format, which names its own columns."""
+    buffer = io.BytesIO()
+    np.save(buffer, nuclei, allow_pickle=False)
+    return buffer.getbuffer()
+
+
+def unpack(blob: bytes) -> Nuclei:
+    """The inverse of `pack`."""
+    nuclei: Nuclei = np.load(io.BytesIO(blob), allow_pickle=False)
+    return nuclei
