@@ -193,11 +193,21 @@ def test_open_runs_are_limited(sender_for, monkeypatch):
             sender_for("second").close()
 
 
+def examples(page, server):
+    text = page.read_text("utf-8").replace("tcp://127.0.0.1:5871", server.endpoint)
+    return re.findall(r"```python\n(.*?)```", text, re.S)
+
+
 def test_the_documented_client_works(tmp_path, root, server):
-    [script] = re.findall(
-        r"```python\n(.*?)```", (root / "docs/protocol.md").read_text("utf-8"), re.S
-    )
-    script = script.replace("tcp://127.0.0.1:5871", server.endpoint)
+    [script] = examples(root / "docs/protocol.md", server)
     subprocess.run([sys.executable, "-c", script], check=True)
     run = Run(tmp_path / "runs/embryo-1")
     assert (run.info.state, run.summary().frames) == ("finished", 5)
+
+
+def test_the_python_pages_examples_work(tmp_path, root, server, movie, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"stacks": movie.images}
+    for script in examples(root / "docs/python.md", server):
+        exec(script, names)
+    assert len(names["nuclei"]) == sum(len(frame.nuclei) for frame in names["final"]) == 36
