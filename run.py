@@ -49,8 +49,8 @@ def lint() -> None:
     call("ruff", "format", "--check", ".")
     tree = str(assemble())
     call("mypy", "-p", "livelineage", MYPYPATH=tree)
-    call("mypy", "run.py", "benchmarks", MYPYPATH=tree)
-    call("lint-imports", "--no-cache", PYTHONPATH=tree)
+    call("mypy", "run.py", "benchmarks", "docs", MYPYPATH=tree)
+    call("lint-imports", "--no-cache", "--no-logo", PYTHONPATH=tree)
 
 
 def main() -> None:

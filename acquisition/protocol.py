@@ -164,8 +164,9 @@ def decode_request(parts: Sequence[memoryview]) -> tuple[Request, Image | None]:
             "malformed",
             f"frame {request.index} should have {size} bytes of pixels, not {parts[1].nbytes}",
         )
+    image = np.frombuffer(parts[1], dtype).reshape(request.shape)
     # Small messages lie unaligned in a shared buffer, and only those are copied.
-    return request, np.require(np.frombuffer(parts[1], dtype).reshape(request.shape), None, "AW")
+    return request, np.require(image, requirements=["ALIGNED", "WRITEABLE"])
 
 
 def decode_reply(header: bytes) -> Reply:

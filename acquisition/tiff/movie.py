@@ -48,6 +48,7 @@ class TiffMovie:
         self._pages_are_z = len(self._files) > 1 or not Path(inputs[0]).expanduser().is_file()
         if len(self._files) > 1 and _spans_files(self._files[0]):
             self._files = self._files[:1]
+            self.notes.append(f"Reading the files that {self._files[0].name} lists as its movie.")
         elif len(self._files) > 1:
             self._files = pick_time_series(self._files, self.notes)
 
@@ -104,13 +105,14 @@ class TiffMovie:
                 f"the file does not state the voxel size of its {self.shape} volume; "
                 f"pass --voxel-size {known} in micrometres{otherwise}"
             )
+        origin = commonpath([file.absolute() for file in self._files])
         try:
             return StreamInfo.model_validate(
                 {
                     "voxel_size": None if None in size else size,
                     "interval_s": scale.interval_s if interval_s is None else interval_s,
                     "position": self._series or self._position,
-                    "images": commonpath([file.absolute() for file in self._files]),
+                    "images": origin.encode(errors="replace").decode(),  # a path need not be text
                 }
             )
         except ValueError as error:

@@ -30,7 +30,7 @@ _SECONDS = _table(
         "h hr hrs hour hours": 3600,
     }
 )
-_TAG_UNITS = {RESUNIT.INCH: "in", RESUNIT.CENTIMETER: "cm"}
+_TAG_UNITS: dict[int, str] = {RESUNIT.INCH: "in", RESUNIT.CENTIMETER: "cm"}
 
 # No nucleus shows in a pixel this large: it is a print resolution such as 72 or 300 dpi.
 _LARGEST_PIXEL_UM = 20.0
@@ -69,7 +69,9 @@ def _from_ome(xml: str, series: int) -> Scale:
 
 def _from_tags(tif: TiffFile) -> Scale:
     page, stated = tif.pages.first, tif.imagej_metadata or {}
-    unit = stated.get("unit", _TAG_UNITS.get(RESUNIT(page.resolutionunit)))
+    if tif.is_ndtiff and page.resolution == (10_000, 10_000):
+        return Scale()  # what Micro-Manager writes for an uncalibrated camera
+    unit = stated.get("unit", _TAG_UNITS.get(page.resolutionunit))
     x, y = (1 / per_unit if per_unit else None for per_unit in page.resolution)
     return Scale(
         _convert(stated.get("spacing"), stated.get("zunit", unit), _MICROMETRES),

@@ -68,8 +68,9 @@ class Stack:
         page_size, outer = math.prod(self.page_shape), len(self.shape)
         while outer and math.prod(self.shape[outer:]) < page_size:
             outer -= 1
-        numbers = np.arange(math.prod(self.shape[:outer])).reshape(self.shape[:outer])
-        wanted = numbers[tuple(index[:outer])]
+        wanted = np.array(0)  # page numbers, with one axis for each slice
+        for size, chosen in zip(self.shape[:outer], index, strict=False):
+            wanted = np.add.outer(wanted * size, range(size)[chosen])
         pages = self._read_pages(wanted.ravel().tolist())
         block = pages.reshape(wanted.shape + self.shape[outer:])
         return np.ascontiguousarray(block[(..., *index[outer:])])

@@ -26,7 +26,7 @@ def demo(
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives another embryo.")] = 0,
     device: options.DeviceOption = options.DeviceName.AUTO,
 ) -> None:
-    """Stream a simulated embryo to a server on this computer, and draw its tracks."""
+    """Stream a simulated embryo to a server and draw its tracks."""
     from livelineage.acquisition.simulation import demo_movie
 
     movie = demo_movie(seed=seed, frames=frames)

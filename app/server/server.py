@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 MAX_OPEN_RUNS = 64
 _REMEMBERED_RUNS = 1024  # closed runs whose senders may still ask how they ended
-_ROUND_S = 0.25
+_ROUND_MS = 250
 _REPORT_S = 1.0
 _log = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Server:
         except zmq.ZMQError as error:
             self._context.destroy(linger=0)
             raise RunError(
-                f"cannot listen on {endpoint!r}: {zmq.strerror(error.errno)}; "
+                f"cannot listen on {endpoint!r}: {zmq.strerror(error.errno or 0)}; "
                 f"pass another --listen, in the form {protocol.DEFAULT_ENDPOINT}"
             ) from None
         self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
@@ -85,7 +85,7 @@ class Server:
         poller.register(self._waker.fileno(), zmq.POLLIN)
         try:
             while not self._stopping:
-                if self._socket in dict(poller.poll(1000 * _ROUND_S)):
+                if self._socket in dict(poller.poll(_ROUND_MS)):
                     self._receive()
                 self._waker.clear()
                 self._report()

@@ -6,9 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from os import PathLike
+from os import PathLike, fsencode
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -114,7 +115,7 @@ class Run:
             yield FrameRecord(position, t, time_s, (z, y, x), values, nuclei)
 
     def _query(self, sql: str, *parameters: object) -> Iterator[Any]:
-        uri = (self.folder / schema.DATABASE).absolute().as_uri() + "?mode=ro"
+        uri = f"file:{quote(fsencode(self.folder / schema.DATABASE), safe='')}?mode=ro"
         try:
             with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as db:
                 yield from db.execute(sql, parameters)
