@@ -69,8 +69,6 @@ def _from_ome(xml: str, series: int) -> Scale:
 
 def _from_tags(tif: TiffFile) -> Scale:
     page, stated = tif.pages.first, tif.imagej_metadata or {}
-    if tif.is_ndtiff and page.resolution == (10_000, 10_000):
-        return Scale()  # what Micro-Manager writes for an uncalibrated camera
     unit = stated.get("unit", _TAG_UNITS.get(page.resolutionunit))
     x, y = (1 / per_unit if per_unit else None for per_unit in page.resolution)
     return Scale(

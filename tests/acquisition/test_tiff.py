@@ -299,7 +299,3 @@ def test_a_real_micro_manager_stack(shared_data):
     np.testing.assert_array_equal(read(file, position=1), tifffile.imread(file)[:, 1])
     info = TiffMovie([str(file)]).info
     assert (info.voxel_size, info.interval_s) == ((5.2304, 5.2304), 5)
-
-
-def test_micro_managers_placeholder_is_no_calibration(shared_data):
-    assert TiffMovie([str(shared_data / "formats/ndtiff/ndtiffv3.0_test")]).info.voxel_size is None
