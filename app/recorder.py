@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -33,6 +34,7 @@ class Recorder:
         self._stream = stream
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self._last_image: Image | None = None
+        self._unstored: tuple[Frame, FrameResult] | None = None
         try:
             self._tracker = tracker.Tracker(
                 stream.voxel_size,
@@ -75,13 +77,8 @@ class Recorder:
             raise RunError(str(error)) from error
         except MemoryError as error:
             raise RunError(f"frame {self.tracked}: out of memory; crop the images") from error
-        with self.stage("store"):
-            if not self.tracked:
-                unit = "frame" if time_s is None else "s"
-                self._writer.update(shape=frame.image.shape, time_unit=unit)
-            self._writer.add(self._stream.position, result, time_s, frame.offset_um)
-        self._last_image = frame.image
-        self.tracked += 1
+        self._unstored = replace(frame, time_s=time_s), result
+        self._store()
         return result
 
     def close(self, state: State, reason: str | None = None, skipped: int = 0) -> None:
@@ -90,6 +87,7 @@ class Recorder:
             self._writer.discard()
             return
         try:
+            self._store()  # after a failed write, so that later frames never follow a hole
             self._writer.flush(self._stream.position, self._tracker.finish())
             self._draw(self._last_image)
         except Exception as error:
@@ -102,6 +100,18 @@ class Recorder:
                 )
             finally:
                 self._writer.close()
+
+    def _store(self) -> None:
+        if self._unstored is None:
+            return
+        frame, result = self._unstored
+        with self.stage("store"):
+            if not self.tracked:
+                unit = "frame" if frame.time_s is None else "s"
+                self._writer.update(shape=frame.image.shape, time_unit=unit)
+            self._writer.add(self._stream.position, result, frame.time_s, frame.offset_um)
+        self._unstored, self._last_image = None, frame.image
+        self.tracked += 1
 
     def _draw(self, image: Image) -> None:
         try:

@@ -36,9 +36,11 @@ def track(
         try:
             _feed(movie, recorder, stop_requested)
         except Exception as error:
-            recorder.close("failed", explain(error))
-            if recorder.tracked:
-                warn(f"The {recorder.tracked} earlier frame(s) are kept in {out}.")
+            try:
+                recorder.close("failed", explain(error))
+            finally:
+                if recorder.tracked:
+                    warn(f"The {Run(out).summary().frames} earlier frame(s) are kept in {out}.")
             raise
         if recorder.tracked < len(movie):
             recorder.close("interrupted", "stopped by a signal")

@@ -106,7 +106,7 @@ class Session:
             self._outcome = self._status(finished=True)
         except Exception as error:
             code = "failed" if self._opened else "refused"
-            kept = f" The {self._tracked} earlier frame(s) are kept." if self._tracked else ""
+            kept = " Earlier frames are kept." if self._tracked else ""
             message = f"run {self.name!r} {code}: {explain(error)[:2000].rstrip('.')}.{kept}"
             _log.error("%s", message, exc_info=not isinstance(error, RunError))
             self._outcome = protocol.Error(token=self._token, code=code, message=message)

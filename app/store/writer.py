@@ -25,20 +25,11 @@ class RunWriter:
         self._claim()
         with self._storing():
             self._db = sqlite3.connect(folder / schema.DATABASE, check_same_thread=False)
-            self._db.execute("PRAGMA journal_mode = WAL")
-            # A power cut may lose the last frames but never corrupts the file.
-            self._db.execute("PRAGMA synchronous = NORMAL")
-            with self._db:
-                self._db.executescript(
-                    f"BEGIN; PRAGMA application_id = {schema.APPLICATION_ID};"
-                    f"PRAGMA user_version = {schema.FORMAT_VERSION}; {schema.TABLES}"
-                )
-                self._set(info.model_dump())
-            if mask is not None:
-                pixels = mask.view(np.uint8)
-                tifffile.imwrite(
-                    folder / schema.MASK, pixels, photometric="minisblack", compression="zlib"
-                )
+            try:
+                self._create(info, mask)
+            except (sqlite3.Error, OSError):
+                self.discard()
+                raise
 
     def update(self, **info: object) -> None:
         """Change fields of the run's `RunInfo`."""
@@ -99,6 +90,20 @@ class RunWriter:
             ) from None
         except OSError as error:
             raise RunError(f"cannot create {self._folder}: {error.strerror}") from None
+
+    def _create(self, info: schema.RunInfo, mask: NDArray[np.bool_] | None) -> None:
+        self._db.execute("PRAGMA journal_mode = WAL")
+        # A power cut may lose the last frames but never corrupts the file.
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        with self._db:
+            self._db.executescript(
+                f"BEGIN; PRAGMA application_id = {schema.APPLICATION_ID};"
+                f"PRAGMA user_version = {schema.FORMAT_VERSION}; {schema.TABLES}"
+            )
+            self._set(info.model_dump())
+        if mask is not None:
+            file, pixels = self._folder / schema.MASK, mask.view(np.uint8)
+            tifffile.imwrite(file, pixels, photometric="minisblack", compression="zlib")
 
     @contextmanager
     def _storing(self) -> Iterator[None]:

@@ -50,9 +50,13 @@ def server(tmp_path, device):
 def cli(tmp_path):
     """Runs the command, checks its exit status, and returns all that it printed."""
 
-    def run(*arguments, status=0):
+    def run(*arguments, status=0, **options):
         done = subprocess.run(
-            [*COMMAND, *map(str, arguments)], cwd=tmp_path, capture_output=True, text=True
+            [*COMMAND, *map(str, arguments)],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            **options,
         )
         output = done.stdout + done.stderr
         assert done.returncode == status, output

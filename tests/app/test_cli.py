@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -111,6 +112,14 @@ def test_an_existing_folder_is_never_overwritten(tmp_path, cli, movie):
     (tmp_path / "run/run.sqlite").write_text("precious")
     assert "already exists" in cli("track", movie.folder, "--out", "run", status=1)
     assert (tmp_path / "run/run.sqlite").read_text() == "precious"
+
+
+def test_a_full_disk_leaves_a_readable_run(tmp_path, cli, long_movie, device):
+    resource = pytest.importorskip("resource")
+    cap = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (2**19, 2**19))
+    assert "cannot write" in cli("track", *long_movie, "--out", "run", status=1, preexec_fn=cap)
+    kept = [frame.t for frame in Run(tmp_path / "run").frames()]
+    assert kept == list(range(max(len(kept), 3)))
 
 
 def test_ctrl_c_keeps_every_tracked_frame(tmp_path, spawn, long_movie, device):

@@ -1,7 +1,11 @@
 import json
 import re
+import select
+import socket
 import subprocess
 import sys
+import threading
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -103,7 +107,7 @@ def test_a_change_of_shape_fails_that_run_and_keeps_its_frames(tmp_path, sender_
     sender = sender_for("changed")
     for image in (*movie.images[:3], movie.images[3][:, :50], movie.images[4]):
         sender.send(image)
-    with pytest.raises(SenderError, match=r"(?i)frame 3.*3 earlier frame\(s\) are kept"):
+    with pytest.raises(SenderError, match=r"(?i)frame 3.*Earlier frames are kept"):
         sender.close()
     run = Run(tmp_path / "runs/changed")
     assert (run.info.state, run.summary().frames) == ("failed", 3)
@@ -171,6 +175,34 @@ def test_lost_and_repeated_frames_and_a_new_connection(tmp_path, server, connect
     assert client.until(finished=True)["tracked"] == 3
     x = [frame.nuclei["x"].mean() for frame in Run(tmp_path / "runs/bumpy").frames()]
     np.testing.assert_allclose(x, movie.centres[:3, :, 2].mean(1), atol=0.19)
+
+
+def relay(listener, port, budgets):
+    """Forward one connection for each budget, cutting it after that many bytes."""
+    for budget in budgets:
+        near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", port))
+        with near, far, suppress(ConnectionError):
+            while budget > 0:
+                source = select.select([near, far], [], [])[0][0]
+                if not (data := source.recv(2**16)):
+                    break
+                (far if source is near else near).sendall(data)
+                budget -= len(data)
+
+
+def test_a_link_cut_within_frames_loses_nothing(tmp_path, server, sender_for, movie):
+    port, size = int(server.endpoint.rpartition(":")[2]), movie.images[0].nbytes
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        budgets = [size // 2, 2.5 * size, 3.5 * size, float("inf")]
+        threading.Thread(target=relay, args=(listener, port, budgets), daemon=True).start()
+        endpoint = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
+        cut = Sender(endpoint, name="cut", voxel_size=movie.voxel_size)
+        with cut, sender_for("whole") as whole:
+            for image in movie.images:
+                cut.send(image)
+                whole.send(image)
+    assert Run(tmp_path / "runs/cut").summary().frames == 9
+    np.testing.assert_array_equal(*(Run(run).nuclei() for run in tmp_path.glob("runs/*")))
 
 
 def test_a_vanished_senders_frames_become_final(tmp_path, device, connect, movie):
