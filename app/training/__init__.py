@@ -1,0 +1,1 @@
+"""Training the shipped models on simulated movies: `python -m livelineage.training`."""

@@ -1,0 +1,87 @@
+"""The order in which the models are trained.
+
+What a model sees depends on the decisions made before it. So examples always come from
+tracking with the latest models, and the models are trained in turns.
+"""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from livelineage.classifiers.learning import fit_logistic, untrained
+from livelineage.classifiers.network import Network, Table
+from livelineage.classifiers.rusboost import fit_rusboost
+from livelineage.classifiers.store import Models
+from livelineage.training.episodes import Episode
+from livelineage.training.score import TERMS, fit_score
+from livelineage.training.starter import starter_models
+from livelineage.training.studio import Studio
+
+_log = logging.getLogger(__name__)
+_WIDTHS = {
+    "appearance": (96, 64, 5),
+    "node": (32, 32, 4),
+    "link": (48, 32, 1),
+    "division": (64, 32, 1),
+    "end": (32, 16, 1),
+    "gap": (32, 16, 2),
+    "review": (48, 32, 3),
+}
+
+
+def train(studio: Studio, seeds: range, rng: np.random.Generator) -> Models:
+    """Train all models on the movies of these seeds."""
+    few, more = seeds[: max(len(seeds) // 6, 8)], seeds[: max(len(seeds) // 3, 8)]
+    models = learn_appearance(studio.episodes(few, starter_models(), "appearance", 1), starter_models(), rng)
+    models = learn_score(studio.episodes(few, models, "score"), models, 6, rng)
+    models = learn_appearance(studio.episodes(seeds, models, "appearance", 0.25), models, rng)
+    models = learn_score(studio.episodes(more, models, "score"), models, 6, rng)
+    models = learn_score(studio.episodes(seeds, models, "score", 0.05), models, 10, rng)
+    return learn_verdicts(studio.episodes(seeds[::-1][: len(more)], models, "verdicts"), models, rng)
+
+
+def examples(episodes: list[Episode], name: str) -> tuple[Table, Table, Table]:
+    """Features, labels and weights. A movie's total weight grows as the root of its size."""
+    movies = [episode.examples[name] for episode in episodes]
+    sizes = np.array([sum(len(features) for features, _ in movie) for movie in movies])
+    features, labels = (np.concatenate([pair[i] for movie in movies for pair in movie]) for i in (0, 1))
+    return features, labels, np.repeat(1 / np.sqrt(sizes + 1000, dtype=np.float32), sizes)
+
+
+def learn_appearance(episodes: list[Episode], models: Models, rng: np.random.Generator) -> Models:
+    """Replace the appearance model."""
+    return replace(models, appearance=_classifier(episodes, "appearance", rng))
+
+
+def learn_score(episodes: list[Episode], models: Models, epochs: int, rng: np.random.Generator) -> Models:
+    """Refine the terms of the score, or replace the starter rules with them."""
+    _log.info("Fitting the score to %d movies", len(episodes))
+    movies = [episode.lessons for episode in episodes]
+    networks: dict[str, Any] = {name: getattr(models, name) for name in TERMS}
+    for name, network in networks.items():
+        if not isinstance(network, Network):
+            sample = np.concatenate([lesson.evidence.features[name] for m in movies for lesson in m[1::3]])
+            networks[name] = untrained(sample.astype(np.float32), _WIDTHS[name], rng)
+            networks[name].biases[-1][:] = network.intercepts
+    fit_score(networks, movies, epochs, rng)
+    return replace(models, **networks)
+
+
+def learn_verdicts(episodes: list[Episode], models: Models, rng: np.random.Generator) -> Models:
+    """Replace the two models that judge the decoded lineage."""
+    features, labels, weights = examples(episodes, "background")
+    _log.info("Boosting on %d tracks, %d of them debris", len(labels), labels.sum())
+    # Whole movies are held out, since a track's frames resemble each other.
+    held_out = np.unique(weights, return_inverse=True)[1] % 3 == 0
+    background = fit_rusboost(features, labels[:, 0] > 0, held_out, int(rng.integers(2**31)))
+    return replace(models, background=background, review=_classifier(episodes, "review", rng))
+
+
+def _classifier(episodes: list[Episode], name: str, rng: np.random.Generator) -> Network:
+    features, labels, weights = examples(episodes, name)
+    _log.info("Fitting the %s model to %d examples", name, len(features))
+    network = untrained(features[:: len(features) // 100_000 + 1], _WIDTHS[name], rng)
+    fit_logistic(network, features, labels, weights, 80 * len(episodes), rng)
+    return network

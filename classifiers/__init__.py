@@ -1,0 +1,1 @@
+"""What is learned. Everything here takes arrays of features and returns scores."""

@@ -1,0 +1,66 @@
+"""The set of models that the tracker uses, stored as plain arrays."""
+
+from dataclasses import dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from livelineage.classifiers.boosting import BoostedTrees
+from livelineage.classifiers.network import Network
+
+SHIPPED = Path(__file__).parent / "models" / "default.npz"
+
+
+@dataclass(frozen=True)
+class Models:
+    """Every output is a log-odds."""
+
+    appearance: Network
+    """Whether a region is one nucleus, a mother, a new daughter, several nuclei or debris."""
+    node: Network
+    """Terms of the score: picking a node, its birth, and its being in the first or newest frame."""
+    link: Network
+    division: Network
+    end: Network
+    gap: Network
+    """Terms of the score: going unseen for one more frame, and that frame's being the newest."""
+    review: Network
+    """Whether a nucleus has the right parent, is a true daughter, and will divide soon."""
+    background: BoostedTrees
+    """Whether a track is debris."""
+
+    def save(self, path: Path) -> None:
+        """Write one `.npz` file."""
+        arrays: dict[str, Any] = {}
+        for name, model in vars(self).items():
+            for part, value in vars(model).items():
+                if isinstance(value, tuple):
+                    arrays |= {f"{name}.{part}.{i}": layer for i, layer in enumerate(value)}
+                else:
+                    arrays[f"{name}.{part}"] = value
+        np.savez_compressed(path, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Models":
+        """Read a file that `save` wrote."""
+        with np.load(path) as arrays:
+
+            def read(key: str) -> Any:
+                layers = sorted(name for name in arrays if name.startswith(f"{key}."))
+                return tuple(arrays[name] for name in layers) if layers else arrays[key]
+
+            kinds: dict[str, Any] = {field.name: field.type for field in fields(cls)}
+            return cls(
+                **{
+                    name: kind(*(read(f"{name}.{part.name}") for part in fields(kind)))
+                    for name, kind in kinds.items()
+                }
+            )
+
+
+@cache
+def shipped_models() -> Models:
+    """The models that come with the package."""
+    return Models.load(SHIPPED)

@@ -1,0 +1,1 @@
+"""Kernels written once, and the devices that run them."""

@@ -1,0 +1,87 @@
+"""Kernels on an NVIDIA GPU. This is the only module that imports CuPy."""
+
+import math
+import warnings
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import cupy
+from cupyx import jit
+from numba.core.dispatcher import Dispatcher
+from numpy.typing import NDArray
+
+from livelineage.tracker.device.kernel import Array, Kernel, lane, lanes, team, teams
+
+_WARP = 32
+_BLOCK = 128
+_MOST_BLOCKS = 65_535
+
+warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental", FutureWarning)
+warnings.filterwarnings("ignore", "Decorator (row_kernel|kernel|compiled) may not supported")
+
+
+def _team() -> int:
+    return int(jit.blockIdx.x) * int(jit.blockDim.y) + int(jit.threadIdx.y)
+
+
+def _teams() -> int:
+    return int(jit.gridDim.x) * int(jit.blockDim.y)
+
+
+def _lane() -> int:
+    return int(jit.threadIdx.x)
+
+
+def _lanes() -> int:
+    return int(jit.blockDim.x)
+
+
+_INDICES: dict[object, Callable[[], int]] = {team: _team, teams: _teams, lane: _lane, lanes: _lanes}
+_MATH = {"sqrt": cupy.sqrt, "exp": cupy.exp, "log": cupy.log}
+
+
+@cache
+def translate(function: Any, *, helper: bool = False) -> Any:
+    """Hand a compiled function's source to `cupyx.jit`, with the GPU's version of each callee."""
+    source = _INDICES.get(function) or function.py_func
+    names = {**source.__globals__, "abs": cupy.absolute}
+    for name in source.__code__.co_names:
+        if isinstance(names.get(name), Dispatcher):
+            names[name] = translate(names[name], helper=True)
+        elif name in _MATH and names.get(name) is getattr(math, name):
+            names[name] = _MATH[name]
+    return jit.rawkernel(mode="numpy", device=helper)(FunctionType(source.__code__, names))
+
+
+def launch_shape(kernel: Kernel, count: int) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """Grid and block for a kernel: lanes along x and teams along y."""
+    width = _WARP if kernel.shares_rows else 1
+    height = _BLOCK // width
+    return (min(-(-count // height), _MOST_BLOCKS), 1, 1), (width, height, 1)
+
+
+class Cuda:
+    """The current CUDA device."""
+
+    name = "cuda"
+    xp: Any = cupy
+
+    def __init__(self) -> None:
+        properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+        self.description = f"GPU, {properties['name'].decode()}"
+
+    def run(self, kernel: Kernel, count: int, *arguments: object) -> None:
+        """Run a kernel over `count` items."""
+        if count:
+            translate(kernel.body)(*launch_shape(kernel, count), (0, count, *arguments))
+
+    def upload(self, array: NDArray[Any]) -> Array:
+        """Copy a host array to the GPU."""
+        return cupy.asarray(array, order="C")
+
+    def download(self, array: Array) -> NDArray[Any]:
+        """Copy an array to the host."""
+        host: NDArray[Any] = cupy.asnumpy(array)
+        return host

@@ -1,0 +1,74 @@
+"""Decorators and indices for kernels.
+
+A kernel is a plain function `f(start, stop, *arguments)` that handles the items
+
+    for item in range(start + team(), stop, teams()):
+
+If it is declared with `row_kernel`, a team's lanes share the item's row:
+
+        for x in range(lane(), width, lanes()):
+
+A CPU thread is one team of one lane, so that loop vectorises. On a GPU the lanes are threads
+that never wait for each other: a lane may only read back what it wrote itself. Kernels use no
+atomics and add in a fixed order, which makes results independent of the number of threads.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numba
+
+Array = Any
+"""A NumPy or CuPy array."""
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Compile a function for the host. Kernels may call it if it keeps to their subset."""
+    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nsz"})
+    return cast("Callable[_P, _R]", jit(function))
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A loop over items that any device can run."""
+
+    body: Callable[..., None]
+    shares_rows: bool
+
+
+def kernel(function: Callable[..., None]) -> Kernel:
+    """Declare a kernel in which one thread handles a whole item."""
+    return Kernel(compiled(function), shares_rows=False)
+
+
+def row_kernel(function: Callable[..., None]) -> Kernel:
+    """Declare a kernel whose items are rows that several lanes can share."""
+    return Kernel(compiled(function), shares_rows=True)
+
+
+@compiled
+def team() -> int:
+    """Index of this thread's team."""
+    return 0
+
+
+@compiled
+def teams() -> int:
+    """Number of teams."""
+    return 1
+
+
+@compiled
+def lane() -> int:
+    """Index of this thread within its team."""
+    return 0
+
+
+@compiled
+def lanes() -> int:
+    """Number of threads in a team."""
+    return 1

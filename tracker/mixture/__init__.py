@@ -1,0 +1,1 @@
+"""Carrying the Gaussian mixture of the nuclei from one frame to the next."""

@@ -1,0 +1,142 @@
+"""Predict, fit, and fall back on optical flow: how the tissue moved since the last frame."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from livelineage.tracker.arrays import Floats
+from livelineage.tracker.device.base import Device
+from livelineage.tracker.mixture.fit import Fit, Gaussians, fit_mixture
+from livelineage.tracker.mixture.flow import optical_flow
+from livelineage.tracker.neighbours import consensus, nearest, nearest_others
+from livelineage.tracker.segmentation import moments
+from livelineage.tracker.segmentation.view import View
+from livelineage.tracker.settings import Settings
+
+_NEIGHBOURS = 14
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The last frame's nuclei, carried to the new frame. Lengths are in micrometres."""
+
+    centres: Floats
+    """Where they were."""
+    moves: Floats
+    covariances: Floats
+    peaks: Floats
+    volumes: Floats
+
+
+@dataclass(frozen=True)
+class Usual:
+    """How well the mixture has fitted lately; before the first fit, perfectly."""
+
+    quality: float = 1.0
+    deaths: float = 0.0
+    """As a share of the nuclei."""
+    frames: int = 0
+
+    def after(self, motion: "Motion") -> "Usual":
+        """Take in one more fit."""
+        rate = max(1 / (self.frames + 1), 0.2)
+        return Usual(
+            self.quality + rate * (motion.quality - self.quality),
+            self.deaths + rate * (motion.death_share - self.deaths),
+            self.frames + 1,
+        )
+
+
+@dataclass(frozen=True)
+class Motion:
+    """A fit to the new frame, and the displacement field that it implies."""
+
+    fit: Fit
+    radii: Floats
+    starts: Floats
+    """Where the nuclei were; these three are in nuclear radii."""
+    guesses: Floats
+    errors: Floats
+    """How far each nucleus was found from its guess."""
+    trust: Floats
+    """From 0 to 1: whether a Gaussian found something as bright as itself."""
+    quality: float
+    """Share of the nuclei that were found again, moving like their neighbours."""
+    first_deaths: int
+    flow_used: bool = False
+
+    @property
+    def death_share(self) -> float:
+        """Share of the Gaussians that found nothing."""
+        return 1 - float(self.fit.alive.mean()) if len(self.starts) else 0.0
+
+    def field(self, places: Floats) -> Floats:
+        """Displacement of the tissue around places of the last frame, in micrometres.
+
+        The nucleus at a place has no say, so its own motion can be judged against the field.
+        """
+        if not len(self.starts):
+            return np.zeros_like(places)
+        distances, found = nearest(self.starts, places / self.radii, _NEIGHBOURS)
+        weights = _closeness(distances) * self.trust[found] * (distances > 0.9)
+        moves = self.guesses[found[:, 0]] + consensus(found, weights, self.errors, 0.4)
+        return np.asarray(moves * self.radii)
+
+
+def follow(
+    device: Device, view: View, prediction: Prediction, usual: Usual, settings: Settings
+) -> Motion:
+    """Fit the prediction to a frame's supervoxels, by way of optical flow if that fails."""
+    starts, guesses = prediction.centres / view.radii, prediction.moves / view.radii
+    motion = _fit_twice(device, view, prediction, guesses, settings)
+    count, limit = len(starts), settings.flow.deaths
+    if limit is None:
+        limit = int(count * (usual.deaths + 0.06) + np.sqrt(count * usual.deaths) * 3)
+    failed = motion.first_deaths > limit or motion.quality < 0.75 * usual.quality
+    if not (failed and settings.flow.enabled and count and len(view.supervoxels.peaks)):
+        return motion
+    flow = optical_flow(
+        device,
+        view.image.response,
+        view.image.step / view.radii,
+        view.local(prediction.centres),
+        prediction.peaks,
+        moments.centres(view.supervoxels.sums),
+    )
+    moved = _fit_twice(device, view, prediction, flow, settings)
+    if moved.quality < 1.1 * motion.quality + 0.03 + 0.3 / count:
+        return motion
+    return replace(moved, first_deaths=motion.first_deaths, flow_used=True)
+
+
+def _closeness(distances: Floats) -> Floats:
+    return 1 / (1 + (distances / 5) ** 2)
+
+
+def _fit_twice(
+    device: Device, view: View, prediction: Prediction, guesses: Floats, settings: Settings
+) -> Motion:
+    """Fit, correct each guess by the neighbours' errors, and fit again."""
+    starts, radii, flat = view.local(prediction.centres), view.radii, view.image.flat
+    # A typical nucleus weighs as much as it has voxels.
+    scale = 1 / (0.5 * (1 - settings.detection.trim) * view.population.peak)
+    sums = view.supervoxels.sums * scale
+    weights = prediction.volumes / view.voxel_volume * prediction.peaks / view.population.peak
+    covariances = prediction.covariances / np.outer(radii, radii)
+    distances, neighbours = nearest_others(starts, _NEIGHBOURS)
+    deaths = []
+    for _ in range(2):
+        fit = fit_mixture(
+            device, sums, Gaussians(weights, starts + guesses, covariances), flat, settings.mixture
+        )
+        inside = (view.margins(starts + guesses) > 0).all(axis=1)
+        deaths.append(int((inside & ~fit.alive).sum()))
+        gain = np.log(fit.posterior.weights / weights + 1e-3)
+        gain -= np.median(gain[fit.alive]) if fit.alive.sum() > 4 else 0
+        trust = fit.alive * np.exp(-2 * gain**2)
+        errors = fit.centroids - starts - guesses
+        shared = consensus(neighbours, _closeness(distances) * trust[neighbours], errors, 0.4)
+        guesses, errors = guesses + shared, errors - shared
+    agreement = trust * np.exp(-(errors**2).sum(axis=1) / 0.5)
+    quality = float(agreement.sum() / max(inside.sum(), 0.5 * len(starts), 1))
+    return Motion(fit, radii, prediction.centres / radii, guesses, errors, trust, quality, deaths[0])

@@ -1,0 +1,58 @@
+"""Nearest neighbours, and what they agree on."""
+
+import numpy as np
+from scipy.spatial import cKDTree
+
+from livelineage.tracker.arrays import Floats, Ints
+from livelineage.tracker.device.kernel import compiled
+
+
+def nearest(points: Floats, queries: Floats, count: int, reach: float = np.inf) -> tuple[Floats, Ints]:
+    """Distances and indices of each query's `count` nearest points; inf and -1 where none is left."""
+    tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
+    distances, found = tree.query(queries, count, distance_upper_bound=reach)
+    found = np.where(found < len(points), found, -1)
+    return np.reshape(distances, (-1, count)), found.reshape(-1, count)
+
+
+def nearest_others(points: Floats, count: int) -> tuple[Floats, Ints]:
+    """The same among the points themselves, leaving each one out."""
+    distances, found = nearest(points, points, count + 1)
+    return distances[:, 1:].copy(), found[:, 1:].copy()
+
+
+@compiled
+def consensus(neighbours: Ints, weights: Floats, vectors: Floats, width: float) -> Floats:
+    """For each row of neighbours, a weighted mean of their vectors that ignores dissenters.
+
+    It starts from the vector with most support within `width`. Where there is little weight,
+    the result shrinks towards zero.
+    """
+    result = np.zeros((len(neighbours), 3))
+    count = neighbours.shape[1]
+    votes = np.zeros((3, count), np.float32)
+    for row in range(len(neighbours)):
+        for j in range(count):
+            for axis in range(3):
+                other = neighbours[row, j]
+                votes[axis, j] = vectors[other, axis] / width if other >= 0 else 0.0
+        most, z, y, x = 0.0, 0.0, 0.0, 0.0
+        for i in range(min(count, 5)):
+            support = 0.0
+            for j in range(count):
+                apart = (votes[0, j] - votes[0, i]) ** 2 + (votes[1, j] - votes[1, i]) ** 2
+                support += weights[row, j] / (1 + apart + (votes[2, j] - votes[2, i]) ** 2)
+            if support > most:
+                most, z, y, x = support, votes[0, i], votes[1, i], votes[2, i]
+        for _ in range(3):
+            total, sum_z, sum_y, sum_x = 0.05, 0.0, 0.0, 0.0
+            for j in range(count):
+                apart = (votes[0, j] - z) ** 2 + (votes[1, j] - y) ** 2 + (votes[2, j] - x) ** 2
+                weight = weights[row, j] / (1 + apart)
+                total += weight
+                sum_z += weight * votes[0, j]
+                sum_y += weight * votes[1, j]
+                sum_x += weight * votes[2, j]
+            z, y, x = sum_z / total, sum_y / total, sum_x / total
+        result[row, 0], result[row, 1], result[row, 2] = z * width, y * width, x * width
+    return result

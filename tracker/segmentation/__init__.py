@@ -1,0 +1,1 @@
+"""From an image to the candidate nuclei of one frame."""

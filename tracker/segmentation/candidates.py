@@ -1,0 +1,182 @@
+"""Candidate nuclei: the regions of the hierarchy, described and judged by their looks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from livelineage.classifiers.network import Network
+from livelineage.tracker.arrays import Flags, Floats, Ints, sigmoid, table
+from livelineage.tracker.device.base import Device
+from livelineage.tracker.device.kernel import compiled
+from livelineage.tracker.neighbours import nearest_others
+from livelineage.tracker.segmentation import moments
+from livelineage.tracker.segmentation.hierarchy import Hierarchy, build_hierarchy
+from livelineage.tracker.segmentation.profiles import profiles
+from livelineage.tracker.segmentation.view import View
+
+# Columns of `Candidates.looks`: log-odds of being these things.
+NUCLEUS, MOTHER, DAUGHTER, SEVERAL, DEBRIS = range(5)
+# Columns of `Candidates.measures`, all logarithms.
+MASS, VOLUME, PEAK, BRIGHTNESS, LIGHT, LONGEST, SHORTEST, ROUGHNESS = range(8)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """One row for each region of a hierarchy. Lengths are in the specimen's micrometres."""
+
+    hierarchy: Hierarchy
+    centres: Floats
+    covariances: Floats
+    axes: Floats
+    """Directions of the longest and the shortest axis, with lengths in nuclear radii."""
+    measures: Floats
+    traits: Floats
+    """What `Population` follows."""
+    margins: Floats
+    features: Floats
+    looks: Floats
+
+    @property
+    def weights(self) -> Floats:
+        """How much each candidate says about the typical nucleus, judged by its looks alone."""
+        return sigmoid(self.looks[:, NUCLEUS]) ** 2 * wholeness(self.margins)
+
+
+def wholeness(margins: Floats) -> Floats:
+    """Less weight for nuclei that the image's edge cuts."""
+    return np.where(margins.min(axis=1) > 0.9, 1.0, 0.3)
+
+
+def setting(view: View) -> Floats:
+    """What all candidates of a frame have in common."""
+    image, typical = view.image, view.population
+    step = np.log(image.step / view.radii) * (not image.flat, 1, 1)
+    shape = np.log([typical.axial_radius / typical.radius, typical.volume, typical.contrast])
+    spreads = np.log([typical.volume_spread, typical.peak_spread])
+    clarity = np.log(np.clip(typical.peak / image.noise, 2, 500))
+    return np.array([image.flat, *step[:2], *shape, *spreads, clarity])
+
+
+def find_candidates(device: Device, view: View, owners: Ints, appearance: Network) -> Candidates:
+    """Describe every region in terms free of scale and brightness, and classify it."""
+    typical, flat, supervoxels = view.population, view.image.flat, view.supervoxels
+    distances, neighbours = nearest_others(moments.centres(supervoxels.sums), 7)
+    tree = build_hierarchy(supervoxels, owners, neighbours, distances, flat)
+    sums, peaks, dimensions = tree.sums, tree.peaks, 3 - flat
+    local, covariances = moments.centres(sums), moments.covariances(sums)
+    lengths, directions, levels = profiles(device, view, sums)
+    lengths = np.log(lengths)
+
+    voxels = sums[:, moments.VOLUME]
+    light = np.maximum(sums[:, moments.LIGHT] / voxels, 1e-3 * peaks**2)
+    rim = sums[:, moments.RIM_LIGHT] / (sums[:, moments.RIM_VOXELS] + 1e-9)
+    brightness = np.maximum(light - rim, 0.02 * light)
+    variance = np.maximum(sums[:, moments.LIGHT_SQUARED] / voxels - light**2, 0)
+    roughness = np.log(np.sqrt(variance) / brightness + 0.02)
+    volume = np.log(voxels * view.voxel_volume)
+    ball = np.log(view.radii[int(flat) :].prod() * (np.pi if flat else 4 / 3 * np.pi))
+    extent = np.diagonal(covariances, axis1=1, axis2=2) / moments.ball_variance(flat)
+    extent = np.log(np.stack([extent[:, 0], (extent[:, 1] + extent[:, 2]) / 2], 1)) / 2
+    traits = table(
+        extent + np.log(view.radii[:2]),
+        np.log(peaks),
+        volume - ball,
+        np.log(brightness / peaks**2),
+        np.log(brightness / light),
+    )
+    size = volume - ball - np.log(typical.volume)
+    height = np.log(peaks / typical.peak)
+    margins = view.margins(local)
+
+    levels /= peaks[:, None, None, None]
+    levels = np.concatenate([levels.min(axis=2), levels.max(axis=2)], 2).reshape(len(sums), 18)
+    around = np.where(neighbours >= 0, supervoxels.peaks[neighbours], 0.0)
+    around = table(around[:, :3].max(axis=1), around.mean(axis=1), distances[:, [0, 2, 5]].clip(0, 9))
+    around = around[tree.summits]
+    features = table(
+        np.abs(size) + np.abs(height),
+        size,
+        np.arcsinh(size / typical.volume_spread),
+        height,
+        np.log(np.minimum(peaks / view.image.noise, 1000)),
+        lengths,
+        extent,
+        np.abs(directions[:, [0, 2], 0]),
+        volume - ball - lengths[:, :dimensions].sum(axis=1),
+        sums[:, moments.RESPONSE] / voxels / peaks,
+        traits[:, 4] - np.log(typical.brightness),
+        traits[:, 5] - np.log(typical.contrast),
+        roughness,
+        np.arcsinh(levels),
+        _kinship(tree.parents, tree.children, tree.saddles, tree.pieces, peaks, voxels, local),
+        np.log(around[:, :2] / peaks[:, None] + 0.05),
+        np.log(around[:, 2:] + 0.1),
+        margins,
+        setting(view)[None],
+    )
+    ends = [0, dimensions - 1]
+    measures = table(
+        volume + np.log(brightness),
+        volume,
+        np.log(peaks),
+        np.log(brightness),
+        volume + np.log(light),
+        lengths[:, ends] + np.log(typical.radius),
+        roughness,
+    )
+    return Candidates(
+        tree,
+        local * view.radii + view.origin,
+        covariances * np.outer(view.radii, view.radii),
+        directions[:, ends],
+        measures,
+        traits,
+        margins,
+        features,
+        appearance(features),
+    )
+
+
+@compiled
+def _kinship(
+    parents: Ints,
+    children: Ints,
+    saddles: Floats,
+    pieces: Floats,
+    peaks: Floats,
+    voxels: Floats,
+    centres: Floats,
+) -> Floats:
+    """How each region's two children meet, and how it meets its own sibling."""
+    result = np.zeros((len(parents), 13), np.float32)
+    for region in range(len(parents)):
+        result[region, 0] = np.log(pieces[region])
+        result[region, 1] = pieces[region] == 1
+        for column, joint in ((2, region), (7, parents[region])):
+            if joint < 0 or children[joint, 0] < 0:
+                continue
+            own, other = children[joint]
+            if other == region or (joint == region and peaks[other] > peaks[own]):
+                own, other = other, own
+            apart = 0.0
+            for axis in range(3):
+                apart += (centres[own, axis] - centres[other, axis]) ** 2
+            result[region, column] = 1
+            result[region, column + 1] = min(saddles[joint] / min(peaks[own], peaks[other]), 1)
+            result[region, column + 2] = np.log(peaks[other] / peaks[own])
+            result[region, column + 3] = np.log(voxels[other] / voxels[own])
+            result[region, column + 4] = np.sqrt(apart)
+        result[region, 12] = parents[region] >= 0 and parents[parents[region]] >= 0
+    return result
+
+
+@compiled
+def pruned_parents(parents: Ints, kept: Flags) -> Ints:
+    """The forest of the kept regions, numbered among themselves."""
+    numbers = np.cumsum(kept) - 1
+    above = np.full(len(parents), -1)
+    for region in range(len(parents) - 1, -1, -1):
+        parent = parents[region]
+        if parent >= 0:
+            above[region] = numbers[parent] if kept[parent] else above[parent]
+    return above[kept]

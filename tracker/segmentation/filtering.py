@@ -1,0 +1,128 @@
+"""The band-pass filter that evens out noise and background and brings out the nuclei."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+from numpy import float32, uint64
+
+from livelineage.tracker.arrays import Floats
+from livelineage.tracker.device.base import Device
+from livelineage.tracker.device.kernel import Array, compiled, lane, lanes, row_kernel, team, teams
+from livelineage.tracker.segmentation.resampling import Frame, binned, spread_rows
+from livelineage.tracker.segmentation.smoothing import gaussian_taps, smoothed
+
+VOXELS_PER_RADIUS = 3.2
+# In nuclear radii. The microscope has already blurred z, so the filter adds less there.
+_FINE = np.array([0.18, 0.3, 0.3])
+_SURROUND = np.array([0.5, 0.6, 0.6])
+_SAMPLE = 1 << 15
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """One frame on the working grid, as volumes on the device."""
+
+    intensity: Array
+    """Grey levels above the background."""
+    smooth: Array
+    """Their square root, smoothed within a nucleus."""
+    response: Array
+    """`smooth` less its surroundings."""
+    step: Floats
+    """Size of a voxel in micrometres."""
+    origin: Floats
+    """Centre of the first voxel, from the centre of the frame's first voxel."""
+    background: float
+    noise: float
+    """Standard deviation that noise gives the response."""
+
+    @property
+    def flat(self) -> bool:
+        """Whether this is a 2D frame."""
+        return bool(self.response.shape[0] == 1)
+
+
+def band_pass(device: Device, frame: Frame, radii: Floats, background: float | None) -> Filtered:
+    """Filter for nuclei of these radii along z, y and x. An axial radius of 0 keeps planes apart."""
+    full = np.array(frame.pixels.shape)
+    coarsening = np.maximum(radii / frame.voxel_size / VOXELS_PER_RADIUS, 1)
+    # Binning by little more than one would blur unevenly and save nothing.
+    coarsening[coarsening < 1.3] = 1
+    shape = np.maximum(np.rint(full / coarsening), np.minimum(full, 4)).astype(int)
+    step = frame.voxel_size * full / shape
+    intensity = binned(device, frame, tuple(shape.tolist()))
+
+    rows = spread_rows(intensity.shape, _SAMPLE)
+    lines = np.clip(rows % shape[1], 1, shape[1] - 2)[:, None] + (-1, 0, 1)
+    lines += (rows // shape[1] * shape[1])[:, None]
+    sample = device.download(intensity.reshape(-1, int(shape[2]))[device.upload(lines)])
+    dark, bright = np.quantile(sample[:, 1], (0.01, 0.999))
+    if background is not None:
+        dark = background - frame.shift - frame.floor
+    # Below the knee the root is nearly linear, so it does not inflate the background's noise.
+    knee = max(4 * _pixel_noise(sample) + 0.01 * max(bright - dark, 0), 1e-30)
+    stable = device.xp.empty_like(intensity)
+    device.run(_stabilise, int(shape[0] * shape[1]), intensity, float32(dark), float32(knee), stable)
+    noise = _pixel_noise(np.sqrt(np.maximum(sample - dark + knee, 0)))
+
+    fine, surround = (width * radii / step * (shape > 1) for width in (_FINE, _SURROUND))
+    smooth = smoothed(device, stable, fine, stable)
+    response = smoothed(device, smooth, surround, stable)
+    device.xp.subtract(smooth, response, out=response)
+    # Rounding is the only noise of a noiseless image.
+    noise = max(noise * _noise_gain(fine, surround), 1e-5 * sqrt(knee + max(bright - dark, 0)))
+    origin = (step - frame.voxel_size) / 2
+    level = float(frame.shift + frame.floor + dark)
+    return Filtered(intensity, smooth, response, step, origin, level, noise)
+
+
+def _pixel_noise(sample: Floats) -> float:
+    """Noise in triples of rows, from a second difference along both axes that nuclei hardly pass."""
+    residue = np.abs(np.diff(sample[:, 0] - 2 * sample[:, 1] + sample[:, 2], 2)).ravel()
+    # Clipped and padded areas have no noise to measure.
+    residue = residue[residue > 1e-5 * np.abs(sample[:, 1, 1:-1]).ravel()]
+    return float(np.median(residue)) / (6 * 0.6745) if len(residue) else 0.0
+
+
+def _noise_gain(fine: Floats, surround: Floats) -> float:
+    """The norm of the whole filter."""
+    products = np.ones(3)
+    for sigmas in zip(fine, surround, strict=True):
+        inner, outer = (np.concatenate([taps[:0:-1], taps]) for taps in map(gaussian_taps, sigmas))
+        both = np.convolve(inner, outer)
+        middle = both[len(outer) // 2 :][: len(inner)]
+        products *= inner @ inner, inner @ middle, both @ both
+    return sqrt(max(products @ (1, -2, 1), 0))
+
+
+@row_kernel
+def _stabilise(
+    start: int, stop: int, intensity: Array, dark: float32, knee: float32, out: Array
+) -> None:
+    for row in range(start + team(), stop, teams()):
+        source = intensity[row // out.shape[1], row % out.shape[1]]
+        target = out[row // out.shape[1], row % out.shape[1]]
+        for x in range(lane(), out.shape[2], lanes()):
+            level = source[uint64(x)] - dark
+            source[uint64(x)] = level
+            target[uint64(x)] = sqrt(level + knee if level + knee > 0 else float32(0))
+
+
+@compiled
+def interpolate(volume: Array, z: float, y: float, x: float) -> float:
+    """The value between voxels; beyond the volume, that of its edge."""
+    z = min(max(z, 0.0), volume.shape[0] - 1.0)
+    y = min(max(y, 0.0), volume.shape[1] - 1.0)
+    x = min(max(x, 0.0), volume.shape[2] - 1.0)
+    left = uint64(int(x))
+    right = uint64(min(int(x) + 1, volume.shape[2] - 1))
+    total = 0.0
+    for i in range(2):
+        plane = uint64(min(int(z) + i, volume.shape[0] - 1))
+        for j in range(2):
+            row = uint64(min(int(y) + j, volume.shape[1] - 1))
+            low = volume[plane, row, left]
+            value = low + (x - int(x)) * (volume[plane, row, right] - low)
+            total += (1 - abs(z - int(z) - i)) * (1 - abs(y - int(y) - j)) * value
+    return total

@@ -1,0 +1,74 @@
+"""One segmented frame, and where it lies in the specimen."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from livelineage.tracker.arrays import Flags, Floats
+from livelineage.tracker.device.base import Device
+from livelineage.tracker.segmentation import moments
+from livelineage.tracker.segmentation.filtering import Filtered
+from livelineage.tracker.segmentation.population import Population
+from livelineage.tracker.segmentation.supervoxels import Supervoxels, find_supervoxels
+from livelineage.tracker.settings import Detection
+
+
+@dataclass(frozen=True)
+class Field:
+    """The tracked part of an image."""
+
+    voxel_size: Floats
+    corner: Floats
+    """Its first voxel, in the specimen's micrometres."""
+    mask: Flags | None
+    """True where nuclei count. A single plane holds for all planes."""
+
+    def includes(self, places: Floats) -> Flags:
+        """Whether places, in micrometres from the corner, lie in the mask."""
+        if self.mask is None:
+            return np.ones(len(places), bool)
+        voxels = np.clip(np.rint(places / self.voxel_size), 0, np.subtract(self.mask.shape, 1))
+        return np.asarray(self.mask[tuple(voxels.astype(int).T)])
+
+
+@dataclass(frozen=True)
+class View:
+    """Supervoxels with their image. Local positions are in radii from the first working voxel."""
+
+    image: Filtered
+    supervoxels: Supervoxels
+    population: Population
+    origin: Floats
+    """The first working voxel, in the specimen's micrometres."""
+
+    @property
+    def radii(self) -> Floats:
+        """Micrometres in one local unit, along z, y and x."""
+        return self.population.radii
+
+    @property
+    def voxel_volume(self) -> float:
+        """Volume of a working voxel; in 2D, its area."""
+        return float(self.image.step[int(self.image.flat) :].prod())
+
+    def local(self, places: Floats) -> Floats:
+        """Convert from the specimen's micrometres."""
+        return (places - self.origin) / self.radii
+
+    def margins(self, local: Floats) -> Floats:
+        """Distance to the nearest edge along z, and in the plane: negative outside, 3 at most."""
+        step = self.image.step / self.radii
+        inside = np.minimum(local + step / 2, np.subtract(self.image.response.shape, 0.5) * step - local)
+        axial = np.full(len(local), 3.0) if self.image.flat else inside[:, 0]
+        return np.clip(np.stack([axial, np.minimum(inside[:, 1], inside[:, 2])], 1), -3, 3)
+
+
+def segment(
+    device: Device, image: Filtered, field: Field, population: Population, settings: Detection
+) -> View:
+    """Find the supervoxels of a filtered frame that lie in the mask."""
+    found = find_supervoxels(device, image, population.radii, population.peak, settings)
+    if field.mask is not None:
+        places = moments.centres(found.sums) * population.radii + image.origin
+        found = found.select(field.includes(places))
+    return View(image, found, population, field.corner + image.origin)

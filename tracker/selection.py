@@ -1,0 +1,79 @@
+"""Choosing a device, and making sure of it before a recording depends on it."""
+
+import logging
+from functools import cache
+from importlib.util import find_spec
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livelineage.tracker.arrays import Floats
+from livelineage.tracker.device.base import Device
+from livelineage.tracker.device.cpu import Cpu
+from livelineage.tracker.errors import DeviceError
+
+_log = logging.getLogger(__name__)
+_TOLERANCE = 0.05  # voxels
+
+
+@cache
+def select_device(name: str = "auto") -> Device:
+    """Return the device for `auto`, `cpu` or `cuda`.
+
+    A GPU is used only if it tracks a small movie as the CPU does. Failing that, `auto` gives the
+    CPU with the reason in its description, and `cuda` raises `DeviceError`.
+    """
+    if name not in ("auto", "cpu", "cuda"):
+        raise DeviceError(f"unknown device {name!r}: choose auto, cpu or cuda")
+    if name == "cpu":
+        return Cpu()
+    reason = "CuPy is not installed; the cuda12 or cuda13 extra adds it"
+    if find_spec("cupy"):
+        try:
+            from livelineage.tracker.device.cuda import Cuda  # noqa: PLC0415
+
+            device = Cuda()
+            check_against_cpu(device)
+        except Exception as error:  # noqa: BLE001 - drivers and compilers fail in many ways
+            reason = f"no usable GPU: {(str(error) or repr(error)).strip().splitlines()[0]}"
+            if name == "auto":
+                _log.warning("Tracking on the CPU: %s", reason)
+        else:
+            return device
+    if name == "cuda":
+        raise DeviceError(f"cannot track on cuda: {reason}")
+    return Cpu(reason)
+
+
+def check_against_cpu(device: Device) -> None:
+    """Raise `DeviceError` unless the device and the CPU agree on the trial movie."""
+    found, wanted = _trial(device), _trial(Cpu())
+    if found.shape != wanted.shape or not np.allclose(found, wanted, rtol=0, atol=_TOLERANCE):
+        raise DeviceError(f"{device.description} and the CPU disagree on a test volume")
+
+
+def warm_up(device: Device) -> None:
+    """Compile or load every kernel, so that the first frame does not wait for it."""
+    _trial(device)
+
+
+def _trial(device: Device) -> Floats:
+    """Track three small frames, with a jump that calls for optical flow."""
+    from livelineage.tracker.tracker import Tracker  # noqa: PLC0415 - it imports this module
+
+    tracker = Tracker((1, 1, 1), device=device)
+    for shift in (0, 0, 9):
+        tracker.step(_trial_volume(shift).astype(np.uint16))
+    rows = np.concatenate([frame.nuclei for frame in tracker.finish()])
+    return np.stack([rows[name] for name in ("parent_id", "z", "y", "x")], 1)
+
+
+def _trial_volume(shift: int) -> NDArray[np.int64]:
+    rng = np.random.default_rng(0)
+    z, y, x = np.ogrid[:14, :48, :60]
+    light = np.full((14, 48, 60), 5.0)
+    for i in range(9):
+        centre = np.array([7, 10 + 14 * (i // 3), 10 + 14 * (i % 3) + shift]) + rng.uniform(-3, 3, 3)
+        squared = (z - centre[0]) ** 2 + (y - centre[1]) ** 2 + (x - centre[2]) ** 2
+        light += rng.uniform(80, 200) * np.exp(-((squared / 10) ** 2))
+    return rng.poisson(light)

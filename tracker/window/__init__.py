@@ -1,0 +1,1 @@
+"""The lag window: one score over candidate nuclei, links and divisions."""

@@ -1,0 +1,91 @@
+"""Features that tell the track of a nucleus from one of debris, over the frames in the window.
+
+Nuclei move steadily, keep their size and shape, lie evenly among their neighbours and last.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from livelineage.tracker.arrays import Flags, Floats, Ints, table
+from livelineage.tracker.neighbours import nearest_others
+from livelineage.tracker.segmentation.candidates import DEBRIS, MASS, NUCLEUS, PEAK, ROUGHNESS, VOLUME
+from livelineage.tracker.settings import Debris
+from livelineage.tracker.window import history
+from livelineage.tracker.window.layer import Layer
+
+_FRAMES = 6
+
+
+def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
+    """Features of the tracks that go on from these nodes of the first layer."""
+    first, count = layers[0], len(rows)
+    layers = layers[:_FRAMES]
+    seen, divided = np.zeros((len(layers), count), bool), np.zeros(count, bool)
+    values = np.zeros((len(layers), count, 18))
+    tracks, nodes = np.arange(count), rows
+    for i, layer in enumerate(layers):
+        if i:
+            children = np.flatnonzero(layer.sources >= 0)
+            size = len(layers[i - 1].nodes)
+            heirs = np.full(size, -1)
+            heirs[layer.sources[children]] = children
+            family = np.bincount(layer.sources[children], minlength=size)[nodes]
+            divided[tracks[family > 1]] = True
+            tracks, nodes = tracks[family == 1], heirs[nodes[family == 1]]
+        seen[i, tracks] = True
+        values[i, tracks] = table(
+            layer.history[nodes, history.OWN_MOVE] / first.radii * (i > 0),
+            layer.nodes.measures[nodes][:, [VOLUME, MASS, ROUGHNESS]],
+            layer.nodes.looks[nodes][:, [NUCLEUS, DEBRIS]],
+            layer.nodes.gaps[nodes] > 0,
+            (layer.nodes.covariances[nodes] / np.outer(first.radii, first.radii)).reshape(-1, 9),
+        )
+
+    def mean(series: Floats, present: Flags = seen) -> Floats:
+        return np.asarray((series * present[..., None]).sum(axis=0) / present.sum(axis=0).clip(1)[:, None])
+
+    def spread(series: Floats, present: Flags = seen) -> Floats:
+        return np.sqrt(mean((series - mean(series, present)) ** 2, present))
+
+    path = np.cumsum(values[..., :3], axis=0)
+    path -= mean(path)
+    time = np.arange(len(layers))[:, None, None] - mean(np.arange(len(layers))[:, None, None] * 1.0)
+    line = time * mean(time * path) / (mean(time**2) + 1e-9)
+    off_line = np.linalg.norm(path - line, axis=2, keepdims=True)
+    change = np.diff(values, axis=0)
+    reshaping = np.linalg.norm(change[..., 9:], axis=2, keepdims=True)
+    behaviour = np.hstack(
+        [
+            mean(off_line),
+            spread(off_line),
+            np.linalg.norm(spread(values[1:, :, :3], seen[1:]), axis=1, keepdims=True),
+            mean(np.abs(change[..., 3:5]), seen[1:]),
+            mean(reshaping, seen[1:]),
+            first.history[rows][:, [history.JITTER, history.FLICKER]],
+        ]
+    )
+    distances, neighbours = nearest_others(first.nodes.centres[rows] / first.radii, 6)
+    distances, length = distances.clip(0.1, 30), seen.sum(axis=0)
+    peaks = first.nodes.measures[rows, PEAK]
+    around = np.where(neighbours >= 0, peaks[neighbours], peaks[:, None])
+    return table(
+        behaviour,
+        behaviour / (np.quantile(behaviour, 0.4, axis=0) + 0.01) if count else behaviour,
+        mean(values[..., 5:9]),
+        first.nodes.traits[rows, 3],
+        peaks - around.mean(axis=1),
+        peaks - (np.median(peaks) if count else 0),
+        distances[:, 0],
+        distances[:, 1:] / distances[:, :1],
+        length,
+        (length < len(layers)) & ~divided,
+        divided,
+        first.history[rows][:, [history.SETTLED, history.NEWBORN.stop - 1, history.SOUNDNESS]],
+        first.nodes.margins[rows].min(axis=1),
+    )
+
+
+def hysteresis(probabilities: Floats, already: Flags, settings: Debris) -> Flags:
+    """Removal starts above the high threshold and lasts until the low one is passed."""
+    return np.asarray(probabilities > np.where(already, settings.low, settings.high))

@@ -1,0 +1,138 @@
+"""The score of a lineage, and the beliefs that follow from it.
+
+A lineage picks nodes that do not overlap. Each picked node has one way in (a birth, a link or
+a division) and one way out (an end, a link or a division). Its probability is proportional to
+the product of the odds of all that it picks.
+
+Belief propagation sums over lineages. Each tree of overlapping nodes is one factor, solved
+exactly, and it exchanges messages with the edges that touch it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from livelineage.tracker.arrays import Floats, Ints
+from livelineage.tracker.device.kernel import compiled
+
+NEVER = 1e-12  # the odds of what must not happen; zero would make messages undefined
+
+
+def odds_of(scores: Floats) -> Floats:
+    """Turn log-odds into odds whose products cannot overflow."""
+    return np.exp(np.clip(scores, -27, 20), dtype=np.float64)
+
+
+@dataclass
+class Graph:
+    """One frame's nodes, and the edges that lead to them from the frame before."""
+
+    parents: Ints
+    odds: Floats
+    births: Floats
+    ends: Floats
+    """Odds of a node's having no successor; in the newest frame, of whatever comes next."""
+    edges: Ints
+    """Source, target and second target, which is -1 unless the edge is a division."""
+    edge_odds: Floats
+    messages: Floats
+    """To each edge, from the trees of its three nodes."""
+    beliefs: Floats
+    """For each node: its probability, and that of its birth and of its end."""
+    prospects: Floats
+    """The summed odds of each node's ways out."""
+
+    @classmethod
+    def of(
+        cls, parents: Ints, odds: Floats, births: Floats, ends: Floats, edges: Ints, edge_odds: Floats
+    ) -> "Graph":
+        """A graph through which no message has passed."""
+        count, messages = len(parents), np.ones((len(edges), 3))
+        return cls(
+            parents, odds, births, ends, edges, edge_odds, messages, np.zeros((count, 3)), ends.copy()
+        )
+
+    def joined(self, other: "Graph") -> "Graph":
+        """Append nodes that overlap no others, with edges that already use the new numbers."""
+        return Graph(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    @property
+    def edge_beliefs(self) -> Floats:
+        """The probability of each edge."""
+        odds = self.edge_odds * self.messages[:, 0] * self.messages[:, 1] * self.messages[:, 2]
+        return odds / (1 + odds)
+
+
+_NO_EDGES = (np.zeros((0, 3), np.int64), np.zeros(0), np.zeros((0, 3)))
+
+
+def propagate(graphs: Sequence[Graph], rounds: int) -> None:
+    """Pass messages from the newest frame to the oldest and back, this many times."""
+    last = len(graphs) - 1
+    for i in [last, *[*range(last - 1, -1, -1), *range(1, last + 1)] * rounds]:
+        own = graphs[i]
+        later = graphs[min(i + 1, last)]
+        leaving = (later.edges, later.edge_odds, later.messages) if i < last else _NO_EDGES
+        arriving = (own.edges, own.edge_odds, own.messages)
+        nodes = (own.parents, own.odds, own.births, own.ends)
+        _update(*nodes, *arriving, *leaving, own.beliefs, own.prospects)
+
+
+@compiled
+def _update(
+    parents: Ints,
+    odds: Floats,
+    births: Floats,
+    ends: Floats,
+    arriving: Ints,
+    arriving_odds: Floats,
+    arriving_messages: Floats,
+    leaving: Ints,
+    leaving_odds: Floats,
+    leaving_messages: Floats,
+    beliefs: Floats,
+    ways_out: Floats,
+) -> None:
+    count = len(parents)
+    ways_in = births.copy()
+    ways_out[:] = ends
+    offers = np.empty((len(arriving), 3))
+    for e in range(len(arriving)):
+        for port in (1, 2):
+            if arriving[e, port] >= 0:
+                offer = arriving_odds[e] * arriving_messages[e, 0] * arriving_messages[e, 3 - port]
+                offers[e, port] = offer
+                ways_in[arriving[e, port]] += offer
+    for e in range(len(leaving)):
+        ways_out[leaving[e, 0]] += leaving_odds[e] * leaving_messages[e, 1] * leaving_messages[e, 2]
+
+    # `below` sums all choices among a node's descendants, and `above` those of its ancestors.
+    picked = odds * ways_in * ways_out
+    below, above = np.ones(count), np.zeros(count)
+    for node in range(count):
+        if parents[node] >= 0:
+            below[parents[node]] *= picked[node] + below[node]
+    for node in range(count - 1, -1, -1):
+        parent = parents[node]
+        if parent >= 0:
+            siblings = below[parent] / (picked[node] + below[node])
+            above[node] = (above[parent] + picked[parent]) / siblings
+        belief = picked[node] / (picked[node] + below[node] + above[node])
+        beliefs[node, 0] = belief
+        beliefs[node, 1] = belief * births[node] / ways_in[node]
+        beliefs[node, 2] = belief * ends[node] / ways_out[node]
+
+    for e in range(len(arriving)):
+        for port in (1, 2):
+            node = arriving[e, port]
+            if node >= 0:
+                rest = odds[node] * ways_out[node]
+                rivals = max(ways_in[node] - offers[e, port], births[node])
+                arriving_messages[e, port] = rest / (below[node] + above[node] + rest * rivals)
+    for e in range(len(leaving)):
+        node = leaving[e, 0]
+        offer = leaving_odds[e] * leaving_messages[e, 1] * leaving_messages[e, 2]
+        rest = odds[node] * ways_in[node]
+        rivals = max(ways_out[node] - offer, ends[node])
+        leaving_messages[e, 0] = rest / (below[node] + above[node] + rest * rivals)

@@ -1,0 +1,106 @@
+"""Scoring a new frame's nodes and edges, which joins them to the window's graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from livelineage.classifiers.store import Models
+from livelineage.tracker.arrays import Floats, Ints, table
+from livelineage.tracker.device.base import Device
+from livelineage.tracker.mixture.motion import Motion
+from livelineage.tracker.segmentation.candidates import Candidates, setting
+from livelineage.tracker.window import proposals
+from livelineage.tracker.window.graph import NEVER, Graph, odds_of, propagate
+from livelineage.tracker.window.nodes import Nodes
+from livelineage.tracker.window.step import Step
+from livelineage.tracker.settings import Window
+
+_NEGLIGIBLE = np.exp(-9)  # an edge's odds over those of an end and a birth in its place
+_LOST = 0.004  # probability of having no target from which a source gets a stand-in
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The features behind one frame's terms of the score, by the name of their model."""
+
+    features: dict[str, Floats]
+    edges: dict[str, Ints]
+
+
+def seen_graph(parents: Ints, scores: Floats, first: bool, edges: Ints, edge_scores: Floats) -> Graph:
+    """The graph of the nodes that were seen, from the node model's and the edges' scores."""
+    picks, births, openings, closings = (odds_of(column) for column in scores.T)
+    return Graph.of(parents, picks, openings if first else births, closings, edges, odds_of(edge_scores))
+
+
+def gap_graph(edges: Ints, scores: Floats) -> Graph:
+    """The graph of the stand-ins, which can neither be born nor end."""
+    count = len(edges)
+    odds, closings = (odds_of(column) for column in scores.T)
+    return Graph.of(np.full(count, -1), np.ones(count), np.full(count, NEVER), closings, edges, odds)
+
+
+def end_odds(scores: Floats, gaps: Ints) -> Floats:
+    """The odds of ending, once the next frame is known."""
+    return np.where(gaps > 0, NEVER, odds_of(scores[:, 0]))
+
+
+def connect(
+    device: Device,
+    models: Models,
+    step: Step,
+    earlier: Graph,
+    node_features: Floats,
+    settings: Window,
+) -> tuple[Nodes, Graph, Evidence]:
+    """Return the new frame's nodes, stand-ins included, and graph. Sets `earlier`'s ends."""
+    sources = step.sources
+    features = {"node": node_features, "end": proposals.ends(device, step)}
+    edges = {}
+    edges["link"], features["link"] = proposals.links(step)
+    edges["division"], features["division"] = proposals.divisions(step)
+    division_scores = models.division(features["division"])[:, 0]
+    scores = [models.link(features["link"])[:, 0], division_scores - 100 * (not settings.divisions)]
+    earlier.ends = end_odds(models.end(features["end"]), sources.gaps)
+    both = np.concatenate([edges["link"], edges["division"]])
+    graph = seen_graph(
+        step.targets.parents, models.node(node_features), not len(sources), both, np.concatenate(scores)
+    )
+
+    births = np.append(graph.births, 1.0)[both[:, 1:]].prod(axis=1)
+    endings = np.where(sources.gaps > 0, 1, earlier.ends)[both[:, 0]]
+    kept = graph.edge_odds > _NEGLIGIBLE * births * endings
+    graph.edges, graph.edge_odds, graph.messages = both[kept], graph.edge_odds[kept], graph.messages[kept]
+
+    # A source may be lost if it is now believed to end, or has fallen out of belief for want of a target.
+    ends, earlier.ends = earlier.ends, np.where(sources.gaps > 0, 1e-2, earlier.ends)
+    incoming = earlier.messages.copy()
+    propagate([earlier, graph], 2)
+    earlier.ends, earlier.messages = ends, incoming
+    doubt = earlier.beliefs[:, 2] + 0.1 * (step.beliefs - earlier.beliefs[:, 0]).clip(0)
+    lost = (doubt > _LOST) & (step.beliefs > 0.05) & (features["end"][:, :2].min(axis=1) > -0.7)
+    rows = np.flatnonzero(lost & (sources.gaps < min(settings.max_gap, settings.lag)))
+    features["gap"] = features["end"][rows]
+    edges["gap"] = np.stack([rows, len(step.targets) + np.arange(len(rows)), np.full(len(rows), -1)], 1)
+    graph = graph.joined(gap_graph(edges["gap"], models.gap(features["gap"])))
+    return step.targets.joined(proposals.stand_ins(step, rows)), graph, Evidence(features, edges)
+
+
+def node_features(step: Step, candidates: Candidates, motion: Motion) -> Floats:
+    """Each target's looks, and what the mixture made of it."""
+    tree, regions, fit = candidates.hierarchy, step.targets.regions, motion.fit
+    owners = fit.owners[tree.summits]
+    owner, children = owners[regions], tree.children[regions]
+    weights = np.bincount(fit.owners + 1, step.view.supervoxels.sums[:, 0], len(fit.alive) + 1)
+    return table(
+        step.targets.looks,
+        candidates.features[regions, 1:5],
+        step.targets.margins,
+        owner < 0,
+        np.log(tree.sums[regions, 0] / weights[owner + 1]) * (owner >= 0),
+        np.append(motion.trust, 0)[owner],
+        owners[children[:, 0]] != owners[children[:, 1]],
+        float(len(step.sources) > 0),
+        setting(step.view)[None],
+        step.setting[:, 2:],
+    )

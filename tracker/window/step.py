@@ -1,0 +1,96 @@
+"""The step from one frame to the next, and what is usual for a nucleus that makes it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from livelineage.tracker.arrays import Floats, Ints, table
+from livelineage.tracker.neighbours import nearest
+from livelineage.tracker.segmentation.candidates import NUCLEUS
+from livelineage.tracker.segmentation.view import View
+from livelineage.tracker.window import history
+from livelineage.tracker.window.nodes import Nodes
+
+NEARBY = 8  # targets that each source considers
+_MEASURES = 8
+# Spreads: of the move along z and in the plane (as it is, less the tissue's, and less half the
+# last own move too), then of the change of each measure.
+FIRST_SPREADS = np.array([0.25] * 6 + [0.12] * _MEASURES)
+
+
+def split_lengths(vectors: Floats) -> Floats:
+    """Lengths along z and in the plane."""
+    in_plane = np.sqrt(vectors[:, 1] ** 2 + vectors[:, 2] ** 2)
+    return np.stack([np.abs(vectors[:, 0]), in_plane], 1)
+
+
+@dataclass(frozen=True)
+class Step:
+    """The last frame's nodes (sources) facing the new frame's (targets)."""
+
+    view: View
+    sources: Nodes
+    beliefs: Floats
+    past: Floats
+    """The sources' history."""
+    expected: Floats
+    """Where the tissue has carried each source."""
+    targets: Nodes
+    pace: float
+    """This interval over the last."""
+    earlier_spreads: Floats
+    outcome: Floats
+    """The mixture's quality, its share of deaths, and whether flow was used."""
+
+    @cached_property
+    def nearby(self) -> tuple[Floats, Ints]:
+        """Distances in radii to each source's nearest targets, and their rows."""
+        radii = self.view.radii
+        distances, found = nearest(self.targets.centres / radii, self.expected / radii, NEARBY, 12)
+        found[self.beliefs < 1e-3] = -1
+        return np.where(found >= 0, distances, 12), found
+
+    @cached_property
+    def likeliest(self) -> tuple[Floats, Ints]:
+        """The same for the nearest target that looks like a nucleus, if any."""
+        distances, found = self.nearby
+        good = np.append(self.targets.looks[:, NUCLEUS] > -0.5, False)[found]
+        rows, slot = np.arange(len(found)), good.argmax(axis=1)
+        any_good = good[rows, slot]
+        return np.where(any_good, distances[rows, slot], 12), np.where(any_good, found[rows, slot], -1)
+
+    @cached_property
+    def usual(self) -> tuple[Floats, Floats]:
+        """The common change of each measure, such as flicker, and the spreads."""
+        target = self.likeliest[1]
+        source = np.flatnonzero((self.beliefs > 0.5) & (target >= 0) & (self.sources.gaps == 0))
+        spreads = self.earlier_spreads * np.where(np.arange(6 + _MEASURES) < 6, self.pace**0.6, 1)
+        if not len(source):
+            return np.zeros(_MEASURES), spreads
+        change = self.targets.measures[target[source]] - self.sources.measures[source]
+        common = np.median(change, axis=0) * len(source) / (len(source) + 6)
+        moves = self.moves(source, self.targets.centres[target[source]])
+        seen = np.quantile(np.hstack([moves, np.abs(change - common)]), 0.65, axis=0) + 0.01
+        rate = len(source) / (len(source) + 12)
+        return common, spreads ** (1 - rate) * seen**rate
+
+    def moves(self, source: Ints, places: Floats) -> Floats:
+        """The three kinds of move from sources to places, in radii, each along z and in the plane."""
+        own = places - self.expected[source]
+        momentum = 0.5 * min(self.pace, 1) * self.past[source, history.OWN_MOVE]
+        kinds = (places - self.sources.centres[source], own, own - momentum)
+        return np.hstack([split_lengths(move / self.view.radii) for move in kinds])
+
+    @cached_property
+    def setting(self) -> Floats:
+        """Features common to the whole step."""
+        spreads = np.log(self.usual[1][[1, 2, 3, 5, 6, 7]])
+        clarity = np.log(np.clip(self.view.population.peak / self.view.image.noise, 2, 500))
+        return np.array([[self.view.image.flat, clarity, *spreads, *self.outcome]])
+
+    @cached_property
+    def source_features(self) -> Floats:
+        """Features of each source: looks, past and distance from the image's edge."""
+        sources = self.sources
+        return table(sources.looks, history.summary(sources, self.past), sources.margins)
