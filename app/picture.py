@@ -23,7 +23,7 @@ _COLOURS = [
 
 def draw_tracks(run: Run, image: NDArray[np.generic], t: int) -> Path:
     """Save, in the run's folder, frame `t` seen along z with each nucleus and its trail."""
-    frames = list(run.frames(max(t - TRAIL_FRAMES, 0)))
+    frames = list(run.frames(max(t + 1 - TRAIL_FRAMES, 0)))
     voxel_size = run.info.voxel_size
     pixel = np.array(voxel_size[-2:] if voxel_size else (1.0, 1.0))
     extent = pixel * image.shape[-2:]
