@@ -27,7 +27,8 @@ def install(*requirements: str) -> None:
         print(f"Setting up {VENV}", flush=True)
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
         call("python", "-m", "pip", "install", "--quiet", "--constraint", PINS, "uv")
-    call("uv", "pip", "install", "--quiet", "--python", str(VENV), "-c", PINS, *requirements)
+    options = ["--quiet", "--compile-bytecode", "--python", str(VENV), "--constraint", PINS]
+    call("uv", "pip", "install", *options, *requirements)
 
 
 def assemble() -> Path:
