@@ -26,7 +26,9 @@ class Network:
 
     def standardise(self, features: NDArray[np.floating[Any]]) -> Table:
         """Bring features to the range that the first layer expects."""
-        return np.clip((features - self.mean) / self.scale, -LIMIT, LIMIT, dtype=np.float32)
+        scaled: Table = np.subtract(features, self.mean, dtype=np.float32)
+        scaled *= 1 / self.scale
+        return np.clip(scaled, -LIMIT, LIMIT, out=scaled)
 
     def __call__(self, features: NDArray[np.floating[Any]]) -> Table:
         """Return a row of outputs for each row of features."""

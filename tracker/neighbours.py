@@ -10,7 +10,8 @@ from livelineage.tracker.device.kernel import compiled
 def nearest(points: Floats, queries: Floats, count: int, reach: float = np.inf) -> tuple[Floats, Ints]:
     """Distances and indices of each query's `count` nearest points; inf and -1 where none is left."""
     tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
-    distances, found = tree.query(queries, count, distance_upper_bound=reach)
+    workers = -1 if len(queries) > 1500 else 1  # starting threads costs more than few queries do
+    distances, found = tree.query(queries, count, distance_upper_bound=reach, workers=workers)
     found = np.where(found < len(points), found, -1)
     return np.reshape(distances, (-1, count)), found.reshape(-1, count)
 

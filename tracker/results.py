@@ -64,6 +64,8 @@ class FinalFrame:
 
     t: int
     nuclei: Nuclei
+    channels: NDArray[np.float64]
+    """A row for each nucleus: its grey level above the local background in each other channel."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class FrameResult:
     t: int
     nuclei: Nuclei
     """This frame's provisional nuclei."""
+    channels: NDArray[np.float64]
+    """As in `FinalFrame`."""
     final: tuple[FinalFrame, ...]
     """Frames that became final, oldest first."""
     revised: Nuclei

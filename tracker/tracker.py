@@ -13,7 +13,7 @@ from livelineage.tracker.device.base import Device
 from livelineage.tracker.errors import FrameError
 from livelineage.tracker.intake import Geometry, checked_voxel_size, geometry_of
 from livelineage.tracker.mixture.motion import Motion, Prediction, Usual, follow
-from livelineage.tracker.results import NUCLEUS, Estimates, FinalFrame, FrameResult
+from livelineage.tracker.results import NUCLEUS, Estimates, FinalFrame, FrameResult, Nuclei
 from livelineage.tracker.segmentation.candidates import (
     PEAK,
     VOLUME,
@@ -22,6 +22,7 @@ from livelineage.tracker.segmentation.candidates import (
     wholeness,
 )
 from livelineage.tracker.segmentation.filtering import band_pass
+from livelineage.tracker.segmentation.photometry import brightness
 from livelineage.tracker.segmentation.population import Population
 from livelineage.tracker.segmentation.resampling import Frame, load
 from livelineage.tracker.segmentation.survey import survey
@@ -84,6 +85,7 @@ class Tracker:
         self._time: float | None = None
         self._interval: float | None = None
         self._jumps = 0  # frames in a row that needed optical flow
+        self._newest = np.zeros(0, NUCLEUS)
         self._finished = False
 
     def step(
@@ -91,14 +93,17 @@ class Tracker:
         image: ArrayLike,
         time_s: float | None = None,
         offset_um: Sequence[float] = (0.0, 0.0, 0.0),
+        channels: Sequence[ArrayLike] = (),
     ) -> FrameResult:
         """Track the next frame.
 
         `time_s` matters when the interval varies. `offset_um` is where the image's first voxel
         lies along z, y and x relative to the first frame's, which takes stage moves out.
+        Each nucleus is also measured in the other `channels`, images of the same shape.
         """
         t = self._window.layers[-1].t + 1
-        geometry, volume, offset = self._admit(np.asarray(image), t, time_s, offset_um)
+        images = [np.asarray(each) for each in (image, *channels)]
+        geometry, (volume, *others), offset = self._admit(images, t, time_s, offset_um)
         pace = self._advance_clock(time_s)
         field = Field(geometry.voxel_size, offset + geometry.corner, geometry.mask)
         detection = self.settings.detection
@@ -114,6 +119,9 @@ class Tracker:
             found = find_candidates(self.device, view, motion.fit.owners, self._models.appearance)
         with self._stage("link"):
             self._observe(view, found, self._add_layer(view, found, motion, pace, offset))
+        if others:
+            with self._stage("channels"):
+                self._measure(view, [load(self.device, v, geometry.voxel_size) for v in others])
         with self._stage("correct"):
             self._window.solve()
             self._adapt(view, motion)
@@ -125,7 +133,9 @@ class Tracker:
             *revised, nuclei = (
                 self._reporter.rows(layers[i:], rows, geometry) for i, rows in enumerate(news)
             )
+            levels = layers[-1].channels[news[-1]]
             final = (self._commit(geometry),) if due else ()
+        self._newest = nuclei.copy()
         known = self._population is not None
         estimates = Estimates(
             background=filtered.background,
@@ -142,7 +152,22 @@ class Tracker:
             corrections=corrections,
         )
         changes = np.concatenate([np.zeros(0, NUCLEUS), *revised])
-        return FrameResult(t, nuclei, final, changes, withdrawn, estimates)
+        return FrameResult(t, nuclei, levels, final, changes, withdrawn, estimates)
+
+    def predict(self, time_s: float | None = None) -> Nuclei:
+        """The newest frame's nuclei, moved to where they should be at a later time.
+
+        Without times, that is the next frame. Voxel coordinates refer to the newest image.
+        """
+        if self._geometry is None or self._finished:
+            return np.zeros(0, NUCLEUS)
+        rows, pace = self._newest.copy(), 1.0
+        if time_s is not None and self._time is not None and self._interval:
+            pace = max(time_s - self._time, 0) / self._interval
+        for axis, move, size in zip("zyx", self._prediction(pace).moves.T, self._geometry.voxel_size, strict=True):
+            rows[axis] += move
+            rows[f"{axis}_voxel"] += move / size
+        return rows
 
     def finish(self) -> tuple[FinalFrame, ...]:
         """End the run, and return the frames that were still provisional."""
@@ -155,8 +180,8 @@ class Tracker:
         return tuple(final)
 
     def _admit(
-        self, image: NDArray[Any], t: int, time_s: float | None, offset_um: Sequence[float]
-    ) -> tuple[Geometry, NDArray[Any], Floats]:
+        self, images: list[NDArray[Any]], t: int, time_s: float | None, offset_um: Sequence[float]
+    ) -> tuple[Geometry, list[NDArray[Any]], Floats]:
         """Check a frame before anything changes."""
         if self._finished:
             raise FrameError(f"frame {t} came after the run was finished")
@@ -166,11 +191,11 @@ class Tracker:
         if time_s is not None and not np.isfinite(time_s):
             raise FrameError(f"frame {t} has time {time_s}, not a number of seconds")
         geometry = self._geometry or geometry_of(
-            image.shape, self._voxel_size, self.settings.crop, self._mask
+            images[0].shape, self._voxel_size, self.settings.crop, self._mask
         )
-        volume = geometry.cut(image, t)
+        volumes = [geometry.cut(image, t) for image in images]
         self._geometry = geometry
-        return geometry, volume, offset * (not geometry.flat, 1, 1)
+        return geometry, volumes, offset * (not geometry.flat, 1, 1)
 
     def _advance_clock(self, time_s: float | None) -> float:
         """Return this interval over the last; 1 if either is unknown."""
@@ -183,7 +208,10 @@ class Tracker:
     def _typical_nucleus(self, frame: Frame, field: Field) -> Population:
         if not self._window.layers[-1].shown.any():
             settings, appearance = self.settings.detection, self._models.appearance
-            self._population = survey(self.device, frame, field, settings, appearance)
+            trials = survey(self.device, frame, field, settings, appearance)
+            best = max(trials, key=lambda trial: trial.merit, default=None)
+            if best and (best.merit > 0.3 or not self._population):
+                self._population = best.population
         # With no nucleus in sight, a peak that nothing reaches gives an empty frame.
         unknown = 8 * float(frame.voxel_size[2])
         return self._population or Population(unknown, unknown, peak=1e30)
@@ -195,7 +223,7 @@ class Tracker:
         momentum = 0.8 * (self._jumps != 1) * min(pace, 2)
         moves = momentum * (past[:, history.TISSUE_MOVE] + 0.3 * past[:, history.OWN_MOVE])
         peaks, volumes = np.exp(nodes.measures[:, [PEAK, VOLUME]], dtype=np.float64).T
-        return Prediction(nodes.centres, moves, nodes.covariances, peaks.copy(), volumes)
+        return Prediction(layer.nodes.centres, np.flatnonzero(layer.shown), moves, nodes.covariances, peaks.copy(), volumes)
 
     def _add_layer(
         self, view: View, found: Candidates, motion: Motion, pace: float, offset: Floats
@@ -206,7 +234,7 @@ class Tracker:
             before.nodes,
             before.graph.beliefs[:, 0].copy(),
             before.history,
-            before.nodes.centres + motion.field(before.nodes.centres),
+            before.nodes.centres + motion.field,
             plausible(found),
             pace,
             self._spreads,
@@ -222,11 +250,16 @@ class Tracker:
         self._spreads = step.usual[1]
         return evidence
 
+    def _measure(self, view: View, channels: list[Frame]) -> None:
+        layer = self._window.layers[-1]
+        shapes = layer.nodes.centres, layer.nodes.covariances
+        layer.channels = np.stack([brightness(self.device, view, c, *shapes) for c in channels], 1)
+
     def _adapt(self, view: View, motion: Motion) -> None:
         """Let the typical nucleus and the usual fit follow the newest frame."""
         layer = self._window.layers[-1]
         self._jumps = (self._jumps + 1) * motion.flow_used
-        if len(motion.starts):
+        if len(motion.trust):
             self._usual = self._usual.after(motion)
         if self._population:
             weights = layer.graph.beliefs[:, 0] * wholeness(layer.nodes.margins)
@@ -237,9 +270,11 @@ class Tracker:
     def _commit(self, geometry: Geometry) -> FinalFrame:
         self._window.settle_gaps()
         layers = self._window.layers
-        rows = self._reporter.rows(layers, np.flatnonzero(layers[1].shown), geometry)
+        nodes = np.flatnonzero(layers[1].shown)
+        nodes = nodes[np.argsort(layers[1].ids[nodes])]
+        rows = self._reporter.rows(layers, nodes, geometry)
         self._window.commit()
-        return FinalFrame(layers[0].t, rows)
+        return FinalFrame(layers[0].t, rows, layers[0].channels[nodes])
 
     def _observe(self, view: View, found: Candidates, evidence: Evidence) -> None:
         """Called once the newest layer is scored. Training collects its examples here."""

@@ -32,6 +32,10 @@ class Marker:
     plate: float = 0.55
     """Share of its thickness that the chromatin loses on the metaphase plate."""
     plate_width: float = 0.9
+    packing: float = 1.0
+    """Brightness grows as this power of the chromatin's compaction: at 1, mass is conserved."""
+    density: float = 0.3
+    """Small nuclei are brighter, by this power of the radius."""
     fade: float = 0.0
     """Share of the label that leaves the chromatin in mitosis: 0 for a histone."""
     ragged: float = 0.3
@@ -63,14 +67,14 @@ def nuclei(specimen: Specimen, marker: Marker, positions: Floats) -> Iterator[Bo
         stretch = cell["elongation"] ** max(1 - 2.5 * flat, 0)
         thin = 1 - marker.plate * flat
         narrow = 1 - (0.5 if dying else 1 - marker.plate_width) * level
-        # The chromatin's mass is conserved, so packing it tighter makes it brighter.
-        brightness = cell["glow"] * (1 - marker.fade * level) / (thin * narrow**2)
+        brightness = cell["glow"] * (biology.radius / radius) ** marker.density
+        brightness *= (1 - marker.fade * min(1.5 * level, 1)) / (thin * narrow**2) ** marker.packing
         yield Body(
             centre,
             cell["spindle"] if flat > 0.3 else cell["axis"],
             along=radius * stretch ** (2 / 3) * thin,
             across=radius * stretch ** (-1 / 3) * narrow,
-            brightness=brightness * (1 - 0.6 * level * dying) * (biology.radius / radius) ** 0.3,
+            brightness=brightness * (1 - 0.6 * level * dying),
             texture=marker.texture + marker.ragged * 4 * level * (1 - level) * (not newborn),
             look=cell["look"],
         )

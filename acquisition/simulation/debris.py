@@ -28,8 +28,12 @@ class Clutter:
     """Correlation of a granule's place and look between images."""
     turnover: float = 0.05
     """Share of granules that are replaced between images."""
+    texture: float = 0.3
     specks: int = 0
     """Small steady spots anywhere, such as micronuclei and dirt."""
+    smears: int = 0
+    """Faint steady shapes anywhere, from a nucleus's size up: fibres, reflections, dead matter."""
+    smear_brightness: float = 0.1
     yolk: float = 0.0
     """Brightness of a mottled cloud inside the specimen."""
     mottle: float = 0.15
@@ -38,12 +42,16 @@ class Clutter:
 class Debris:
     """The debris of one specimen, which changes from image to image."""
 
-    def __init__(self, clutter: Clutter, biology: Biology, rng: np.random.Generator) -> None:
+    def __init__(
+        self, clutter: Clutter, biology: Biology, extent: Floats, rng: np.random.Generator
+    ) -> None:
         self._clutter, self._biology, self._rng = clutter, biology, rng
         self._homes = self._scatter(clutter.granules)
         self._looks = rng.normal(size=(clutter.granules, 33))
         self._specks = biology.habitat.scatter(rng, clutter.specks)
         self._speck_looks = rng.normal(size=(clutter.specks, 26))
+        self._smears = rng.random((clutter.smears, 3)) * extent
+        self._smear_looks = rng.normal(size=(clutter.smears, 30))
         self._mottles = rng.normal(size=(2, 24, 24, 24))
 
     def _scatter(self, count: int) -> Floats:
@@ -53,7 +61,7 @@ class Debris:
         return surface + depth * habitat.inward(surface) * (habitat.kind != "dish")
 
     def bodies(self, shift: Floats) -> Iterator[Body]:
-        """Change the granules and yield them with the specks, all moved by `shift`."""
+        """Change the granules and yield them with the other shapes, all moved by `shift`."""
         clutter, radius, rng = self._clutter, self._biology.radius, self._rng
         fresh = rng.normal(size=self._looks.shape)
         self._looks = clutter.memory * self._looks + np.sqrt(1 - clutter.memory**2) * fresh
@@ -64,10 +72,16 @@ class Debris:
             along, across = radius * clutter.size * np.exp(0.25 * look[24:26])
             centre = home + shift + radius * clutter.jitter * look[26:29] * free
             brightness = clutter.brightness * np.exp(clutter.flicker * look[29])
-            yield Body(centre, unit(look[30:]), along, across, brightness, 0.35, look)
+            yield Body(centre, unit(look[30:]), along, across, brightness, clutter.texture, look)
         for centre, look in zip(self._specks, self._speck_looks, strict=True):
             size = 0.22 * radius * np.exp(0.25 * look[24])
             yield Body(centre + shift, unit(look[:3]), size, size, np.exp(0.5 * look[25]), 0, look)
+        for centre, look in zip(self._smears, self._smear_looks, strict=True):
+            across = radius * 1.4 * np.exp(0.5 * look[24])
+            along = across * (1 + 4 * max(look[25], 0))
+            # The closer a shape is to a nucleus's, the fainter it has to be to count as debris.
+            brightness = clutter.smear_brightness * min((along / radius / 3) ** 2, 1) + 0.01
+            yield Body(centre + shift, unit(look[27:] * free), along, across, brightness, 0.3, look)
 
     def yolk(self, shape: tuple[int, ...], voxel: Floats, origin: Floats) -> NDArray[np.float32]:
         """Light of the cloud in a volume whose first voxel lies at `origin`."""

@@ -38,6 +38,8 @@ class Biology:
     """Standard deviation of the logarithm of the radius; likewise for the other spreads."""
     glow_spread: float = 0.2
     elongation: float = 1.2
+    clumps: int = 0
+    """Cells start in this many tight colonies; with 0, anywhere."""
     columnar: bool = False
     """Long axes stand on the tissue's surface, as in an epithelium."""
     spacing: float = 1.25
@@ -56,6 +58,10 @@ class Biology:
     """How far each daughter travels, in radii of the mother."""
     shrink: float = 1.0
     """Grown radius of a daughter over her mother's: 0.8 in cleavage."""
+    newborn: float = 0.79
+    """Radius of a new daughter over her mother's."""
+    regrowth: float = 600.0
+    """Time constant of her growth."""
     doomed: float = 0.0
     """Share of cells that die."""
     flow: float = 0.005
@@ -84,6 +90,10 @@ class Specimen:
         cells = self.cells = np.zeros(count, CELL)
         cells["label"] = np.arange(count)
         cells["position"] = biology.habitat.scatter(rng, count)
+        if biology.clumps:
+            homes = cells["position"][rng.integers(min(biology.clumps, count), size=count)]
+            width = 0.4 * biology.radius * (count / biology.clumps) ** 0.4
+            cells["position"] = homes + rng.normal(0, width, (count, 3))
         cells["radius"] = biology.radius * rng.lognormal(0, biology.size_spread, count)
         cells["glow"] = rng.lognormal(0, biology.glow_spread, count)
         cells["axis"] = cells["spindle"] = self._directions(cells["position"])
@@ -109,9 +119,9 @@ class Specimen:
 
     @property
     def radii(self) -> Floats:
-        """Present radii: daughters start with half their mother's volume."""
+        """Present radii: daughters start small."""
         cells, biology = self.cells, self.biology
-        missing = max(1 - 0.79 / biology.shrink, 0) * np.exp(-cells["age"] / biology.telophase / 4)
+        missing = max(1 - biology.newborn / biology.shrink, 0) * np.exp(-cells["age"] / biology.regrowth)
         radii: Floats = cells["radius"] * (1 - missing)
         return radii
 

@@ -50,14 +50,18 @@ def _habitat(dice: _Dice, kind: str) -> tuple[Habitat, tuple[float, float, float
         width = dice.even(18, 44)
         reach = width * dice.even(0.3, 0.75)
         return Habitat("dish", (0, width / 2, width / 2), (1, reach, reach)), (0, width, width)
+    if kind == "sheet" and dice.chance(0.15):  # a culture, in a stack hardly deeper than it is
+        width, top = dice.even(18, 30), dice.even(0.8, 2)
+        semi_axes = (0.3, 0.6 * width, 0.6 * width)
+        return Habitat("sheet", (top, width / 2, width / 2), semi_axes), (2 * top + 1, width, width)
     if kind == "sheet":
         width, top = dice.even(20, 30), dice.even(1.5, 4)
         semi_axes = (dice.even(0.5, 6), 0.75 * width, 0.75 * width)
-        extent = (top + dice.even(6, 10), width, width)
+        extent = (top + dice.even(7, 11), width, width)
         return Habitat("sheet", (top, width / 2, width / 2), semi_axes), extent
     size = dice.even(3.5, 9.5) if kind == "solid" else dice.even(3, 9)
     semi_axes = (size * dice.even(0.6, 1), size, size * dice.even(1, 1.3))
-    margin = dice.even(-1.5, 1) if size > 7 else dice.even(0.8, 3.5)
+    margin = dice.even(-1.5, 1) if size > 7 else dice.even(0.8, 3.5 if size > 5 else 7)
     z, y, x = (axis + margin for axis in semi_axes)
     habitat = Habitat("solid" if kind == "solid" else "shell", (z, y, x), semi_axes)
     return habitat, (2 * z, 2 * y, 2 * x)
@@ -77,9 +81,13 @@ def _biology(dice: _Dice, habitat: Habitat) -> Biology:
     cleavage = dice.chance(0.35)
     cycle = dice.wide(16, 60) if cleavage else dice.wide(35, 300)
     shrink = dice.even(0.76, 0.88) if cleavage else 1.0
-    fill = dice.even(0.6, 0.95) if dice.chance(0.6) else dice.wide(0.1, 0.6)
+    fill = dice.even(0.6, 0.95) if dice.chance(0.6) else dice.wide(0.04, 0.6)
     fill /= (2 * shrink ** (3 if habitat.kind == "solid" else 2)) ** (24 / cycle)
-    calm = dice.wide(0.15, 1)
+    calm = dice.wide(0.15, 1) if dice.chance(0.85) else dice.even(1, 1.8)
+    clumps = int(dice.wide(1, 6)) if fill < 0.45 and dice.chance(0.7 if flat else 0.3) else 0
+    if clumps:
+        spacing = dice.wide(0.95, 1.2)
+    telophase = dice.wide(0.8, min(6, cycle / 8))
     drift = dice.rng.normal(0, 0.1 * dice.chance(0.3), 3) * (0.3 * (not flat), 1, 1)
     return Biology(
         habitat,
@@ -88,15 +96,18 @@ def _biology(dice: _Dice, habitat: Habitat) -> Biology:
         size_spread=dice.wide(0.05, 0.22),
         glow_spread=dice.wide(0.12, 0.8 if flat else 0.5),
         elongation=elongation,
+        clumps=clumps,
         columnar=columnar,
         spacing=spacing,
         cycle=cycle,
         synchrony=dice.even(0.5, 0.85) if cleavage and dice.chance(0.4) else 0.0,
-        prophase=dice.wide(1.2, min(9, cycle / 4)),
-        anaphase=dice.wide(0.1, 1.2),
-        telophase=dice.wide(0.8, min(6, cycle / 8)),
-        separation=dice.even(1.0, 2.1),
+        prophase=dice.wide(1.2, min(9 if dice.chance(0.8) else 30, cycle / 4)),
+        anaphase=dice.wide(0.1, 1.6),
+        telophase=telophase,
+        separation=dice.even(0.95, 2.2),
         shrink=shrink,
+        newborn=dice.even(0.62, 0.82),
+        regrowth=dice.wide(2 * telophase, cycle / 2),
         doomed=dice.even(0, 0.15) * dice.chance(0.5),
         flow=calm * dice.wide(0.1, 0.7),
         wavelength=dice.wide(20, 120),
@@ -118,26 +129,31 @@ def _marker(dice: _Dice) -> Marker:
         nucleolus_size=dice.even(0.15, 0.4),
         dome=dice.even(-0.5, 0.9),
         plate=dice.even(0.35, 0.7) if dice.chance(0.85) else dice.even(0.05, 0.3),
-        plate_width=dice.even(0.7, 1.05),
-        fade=dice.even(0, 0.3) if dice.chance(0.75) else dice.even(0.5, 0.95),
-        ragged=dice.even(0, 0.6),
+        plate_width=dice.even(0.65, 1.1),
+        fade=dice.even(0, 0.3) if dice.chance(0.75) else min(dice.even(0.5, 1.2), 1),
+        packing=dice.even(0.5, 1.15),
+        density=dice.even(0, 1.5),
+        ragged=dice.wide(0.05, 1.3),
     )
 
 
 def _clutter(dice: _Dice, biology: Biology) -> Clutter:
     layered = biology.habitat.kind == "sheet"
-    grainy = dice.chance(0.7 if layered else 0.2) and biology.habitat.kind != "solid"
+    grainy = dice.chance(0.75 if layered else 0.3) and biology.habitat.kind != "solid"
     # Debris that is steady, as large and as bright as a nucleus could not be told from one.
-    restless = dice.chance(0.6)
+    restless = dice.chance(0.75)
     return Clutter(
-        granules=int(grainy * biology.count * dice.wide(0.1, 0.7)),
-        size=dice.even(0.5, 1.15) if restless else dice.even(0.3, 0.55),
-        brightness=dice.wide(0.2, 0.9),
+        granules=int(grainy * biology.count * dice.even(0.1, 0.7)),
+        size=dice.even(0.6, 1.15) if restless else dice.even(0.3, 0.55),
+        brightness=dice.even(0.2, 1),
         depth=dice.even(3, 5.5),
-        jitter=dice.even(0.3, 0.8) if restless else dice.even(0.05, 0.4),
-        flicker=dice.even(0.2, 0.5) if restless else dice.even(0.05, 0.3),
+        jitter=dice.even(0.15, 0.8) if restless else dice.even(0.05, 0.4),
+        flicker=dice.even(0.15, 0.5) if restless else dice.even(0.05, 0.3),
         memory=dice.even(0, 0.5) if restless else dice.even(0.6, 0.95),
         turnover=dice.wide(0.01, 0.4),
+        texture=dice.wide(0.08, 0.5),
+        smears=int(dice.chance(0.35) * dice.wide(1, 7)),
+        smear_brightness=dice.wide(0.02, 0.25),
         specks=int(dice.chance(0.4) * dice.wide(1, 20)),
         yolk=dice.chance(0.5 if layered else 0.25) * dice.wide(0.08, 0.7 if layered else 0.35),
         mottle=dice.wide(0.04, 0.2),
@@ -158,6 +174,7 @@ def _optics(dice: _Dice, extent: tuple[float, float, float]) -> Optics:
     gain = dice.wide(60, 4000) / (photons + stray)
     denoised = dice.chance(0.2)
     clipped = denoised and dice.chance(0.5)
+    offset = -gain * (stray + 0.03 * photons) if clipped else 100 + 3 * gain * photons**0.5
     return Optics(
         shape,
         (step, pixel, pixel),
@@ -171,8 +188,8 @@ def _optics(dice: _Dice, extent: tuple[float, float, float]) -> Optics:
         read_noise=dice.wide(0.02, 0.6) * photons**0.5,
         smoothing=dice.even(0.6, 1.5) * denoised,
         gain=gain,
-        offset=-gain * (stray + 0.03 * photons) if clipped else 100 + 3 * gain * photons**0.5,
-        saturation=int(100 + gain * (stray + photons * 1.2)) if dice.chance(0.07) else 65535,
+        offset=offset,
+        saturation=int(offset + gain * (stray + photons * 1.8)) if dice.chance(0.1) else 65535,
     )
 
 

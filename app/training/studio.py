@@ -48,7 +48,7 @@ class Studio:
             recording = replace(recording, images=recording.images[: self.frames // 2])
         radius = None
         if rng.random() < misjudged:
-            radius = float(np.median(recording.truth["radius"]) * rng.lognormal(0, 0.25))
+            radius = float(np.median(recording.truth["radius"]) * rng.lognormal(0.1, rng.choice([0.25, 0.25, 0.7])))
         episode = play(recording, models, radius)
         episode.examples = {name: episode.examples.get(name, []) for name in _EXAMPLES[subject]}
         episode.lessons = episode.lessons if subject == "score" else []

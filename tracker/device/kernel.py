@@ -26,10 +26,17 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+
+
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
     """Compile a function for the host. Kernels may call it if it keeps to their subset."""
-    jit = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "nsz"})
-    return cast("Callable[_P, _R]", jit(function))
+    return cast("Callable[_P, _R]", numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """The same for a kernel's innermost helpers, where a call would cost more than the work."""
+    return cast("Callable[_P, _R]", numba.njit(forceinline=True, **_OPTIONS)(function))
 
 
 @dataclass(frozen=True)
@@ -50,25 +57,25 @@ def row_kernel(function: Callable[..., None]) -> Kernel:
     return Kernel(compiled(function), shares_rows=True)
 
 
-@compiled
+@inlined
 def team() -> int:
     """Index of this thread's team."""
     return 0
 
 
-@compiled
+@inlined
 def teams() -> int:
     """Number of teams."""
     return 1
 
 
-@compiled
+@inlined
 def lane() -> int:
     """Index of this thread within its team."""
     return 0
 
 
-@compiled
+@inlined
 def lanes() -> int:
     """Number of threads in a team."""
     return 1

@@ -78,17 +78,18 @@ def fit_mixture(device: Device, sums: Floats, prior: Gaussians, flat: bool, sett
     limits = (shortest, longest, settings.max_eccentricity**2)
     means, constants, moves = xp.zeros((count, 3)), xp.zeros(count), xp.zeros(count)
     matrices, shares = xp.empty((count, 4, 3, 3)), xp.zeros(claimants.shape)
+    fitted = xp.full(count, -1.0)
     state = (means, matrices, constants)
     newcomer = newcomer_density(prior.weights, flat)
 
-    device.run(_update, count, totals, *belief, *strengths, *limits, *state, moves)
+    device.run(_update, count, totals, *belief, *strengths, *limits, *state, moves, fitted)
     iterations = 0
     while iterations < settings.max_iterations:
         iterations += 1
         everything = settings.alpha * prior.weights.sum() + float(totals[:, WEIGHT].sum())
         device.run(_expect, len(sums), data, claimants_, *state, everything, newcomer, shares)
         device.run(_gather, count, data, shares, claims_, firsts_, totals)
-        device.run(_update, count, totals, *belief, *strengths, *limits, *state, moves)
+        device.run(_update, count, totals, *belief, *strengths, *limits, *state, moves, fitted)
         if float(moves.max()) < settings.tolerance**2:
             break
 
@@ -143,7 +144,7 @@ def _expect(
                 top = max(top, shares[item, slot])
         total = exp(outside - top)
         for slot in range(claimants.shape[1]):
-            shares[item, slot] = exp(shares[item, slot] - top)
+            shares[item, slot] = exp(shares[item, slot] - top) if shares[item, slot] > top - 40 else 0.0
             total += shares[item, slot]
         for slot in range(claimants.shape[1]):
             shares[item, slot] /= total
@@ -182,13 +183,17 @@ def _update(
     matrices: Array,
     constants: Array,
     moves: Array,
+    fitted: Array,
 ) -> None:
     """The posterior. `matrices` hold covariance, expected precision and two for scratch."""
     for k in range(start + team(), stop, teams()):
         weight = totals[k, WEIGHT]
+        moves[k] = 0.0
+        if weight == fitted[k]:  # most Gaussians have their data after one iteration
+            continue
+        fitted[k] = weight
         beta0 = beta * prior_weights[k]
         nu0 = nu * prior_weights[k] + 3
-        moves[k] = 0.0
         for i in range(3):
             mean = (beta0 * prior_means[k, i] + totals[k, 1 + i]) / (beta0 + weight)
             moves[k] += (mean - means[k, i]) * (mean - means[k, i])

@@ -1,14 +1,15 @@
 """Predict, fit, and fall back on optical flow: how the tissue moved since the last frame."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from livelineage.tracker.arrays import Floats
+from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.mixture.fit import Fit, Gaussians, fit_mixture
 from livelineage.tracker.mixture.flow import optical_flow
-from livelineage.tracker.neighbours import consensus, nearest, nearest_others
+from livelineage.tracker.neighbours import consensus, nearest
 from livelineage.tracker.segmentation import moments
 from livelineage.tracker.segmentation.view import View
 from livelineage.tracker.settings import Settings
@@ -20,8 +21,10 @@ _NEIGHBOURS = 14
 class Prediction:
     """The last frame's nuclei, carried to the new frame. Lengths are in micrometres."""
 
-    centres: Floats
-    """Where they were."""
+    places: Floats
+    """Where all the last frame's nodes were."""
+    nuclei: Ints
+    """Which of them are nuclei. The other fields have a row for each of these."""
     moves: Floats
     covariances: Floats
     peaks: Floats
@@ -52,12 +55,11 @@ class Motion:
     """A fit to the new frame, and the displacement field that it implies."""
 
     fit: Fit
-    radii: Floats
-    starts: Floats
-    """Where the nuclei were; these three are in nuclear radii."""
-    guesses: Floats
-    errors: Floats
-    """How far each nucleus was found from its guess."""
+    field: Floats
+    """Displacement of the tissue around each place, in micrometres.
+
+    The nucleus at a place has no say, so its own motion can be judged against the field.
+    """
     trust: Floats
     """From 0 to 1: whether a Gaussian found something as bright as itself."""
     quality: float
@@ -68,27 +70,19 @@ class Motion:
     @property
     def death_share(self) -> float:
         """Share of the Gaussians that found nothing."""
-        return 1 - float(self.fit.alive.mean()) if len(self.starts) else 0.0
-
-    def field(self, places: Floats) -> Floats:
-        """Displacement of the tissue around places of the last frame, in micrometres.
-
-        The nucleus at a place has no say, so its own motion can be judged against the field.
-        """
-        if not len(self.starts):
-            return np.zeros_like(places)
-        distances, found = nearest(self.starts, places / self.radii, _NEIGHBOURS)
-        weights = _closeness(distances) * self.trust[found] * (distances > 0.9)
-        moves = self.guesses[found[:, 0]] + consensus(found, weights, self.errors, 0.4)
-        return np.asarray(moves * self.radii)
+        return 1 - float(self.fit.alive.mean()) if len(self.trust) else 0.0
 
 
 def follow(
     device: Device, view: View, prediction: Prediction, usual: Usual, settings: Settings
 ) -> Motion:
     """Fit the prediction to a frame's supervoxels, by way of optical flow if that fails."""
-    starts, guesses = prediction.centres / view.radii, prediction.moves / view.radii
-    motion = _fit_twice(device, view, prediction, guesses, settings)
+    places = view.local(prediction.places)
+    starts = places[prediction.nuclei]
+    distances, neighbours = nearest(starts, places, _NEIGHBOURS)
+    closeness = (distances > 0.9) / (1 + (distances / 5) ** 2)
+    attempt = partial(_fit_twice, device, view, prediction, neighbours, closeness, settings)
+    motion = attempt(prediction.moves / view.radii)
     count, limit = len(starts), settings.flow.deaths
     if limit is None:
         limit = int(count * (usual.deaths + 0.06) + np.sqrt(count * usual.deaths) * 3)
@@ -99,31 +93,33 @@ def follow(
         device,
         view.image.response,
         view.image.step / view.radii,
-        view.local(prediction.centres),
+        starts,
         prediction.peaks,
         moments.centres(view.supervoxels.sums),
     )
-    moved = _fit_twice(device, view, prediction, flow, settings)
+    moved = attempt(flow)
     if moved.quality < 1.1 * motion.quality + 0.03 + 0.3 / count:
         return motion
     return replace(moved, first_deaths=motion.first_deaths, flow_used=True)
 
 
-def _closeness(distances: Floats) -> Floats:
-    return 1 / (1 + (distances / 5) ** 2)
-
-
 def _fit_twice(
-    device: Device, view: View, prediction: Prediction, guesses: Floats, settings: Settings
+    device: Device,
+    view: View,
+    prediction: Prediction,
+    neighbours: Ints,
+    closeness: Floats,
+    settings: Settings,
+    guesses: Floats,
 ) -> Motion:
     """Fit, correct each guess by the neighbours' errors, and fit again."""
-    starts, radii, flat = view.local(prediction.centres), view.radii, view.image.flat
+    nuclei, radii, flat = prediction.nuclei, view.radii, view.image.flat
+    starts = view.local(prediction.places[nuclei])
     # A typical nucleus weighs as much as it has voxels.
     scale = 1 / (0.5 * (1 - settings.detection.trim) * view.population.peak)
     sums = view.supervoxels.sums * scale
     weights = prediction.volumes / view.voxel_volume * prediction.peaks / view.population.peak
     covariances = prediction.covariances / np.outer(radii, radii)
-    distances, neighbours = nearest_others(starts, _NEIGHBOURS)
     deaths = []
     for _ in range(2):
         fit = fit_mixture(
@@ -135,8 +131,9 @@ def _fit_twice(
         gain -= np.median(gain[fit.alive]) if fit.alive.sum() > 4 else 0
         trust = fit.alive * np.exp(-2 * gain**2)
         errors = fit.centroids - starts - guesses
-        shared = consensus(neighbours, _closeness(distances) * trust[neighbours], errors, 0.4)
-        guesses, errors = guesses + shared, errors - shared
+        shared = consensus(neighbours, closeness * np.append(trust, 0)[neighbours], errors, 0.4)
+        field = np.vstack([guesses, np.zeros(3)])[neighbours[:, 0]] + shared
+        guesses, errors = field[nuclei], errors - shared[nuclei]
     agreement = trust * np.exp(-(errors**2).sum(axis=1) / 0.5)
     quality = float(agreement.sum() / max(inside.sum(), 0.5 * len(starts), 1))
-    return Motion(fit, radii, prediction.centres / radii, guesses, errors, trust, quality, deaths[0])
+    return Motion(fit, field * radii, trust, quality, deaths[0])

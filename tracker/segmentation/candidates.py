@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livelineage.classifiers.network import Network
-from livelineage.tracker.arrays import Flags, Floats, Ints, sigmoid, table
+from livelineage.tracker.arrays import Flags, Floats, Ints, table
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.neighbours import nearest_others
@@ -35,11 +35,6 @@ class Candidates:
     margins: Floats
     features: Floats
     looks: Floats
-
-    @property
-    def weights(self) -> Floats:
-        """How much each candidate says about the typical nucleus, judged by its looks alone."""
-        return sigmoid(self.looks[:, NUCLEUS]) ** 2 * wholeness(self.margins)
 
 
 def wholeness(margins: Floats) -> Floats:

@@ -8,14 +8,14 @@ from numpy import float32, uint64
 
 from livelineage.tracker.arrays import Floats
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import Array, compiled, lane, lanes, row_kernel, team, teams
+from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
 from livelineage.tracker.segmentation.resampling import Frame, binned, spread_rows
 from livelineage.tracker.segmentation.smoothing import gaussian_taps, smoothed
 
-VOXELS_PER_RADIUS = 3.2
+_VOXELS_PER_RADIUS = 2.6
 # In nuclear radii. The microscope has already blurred z, so the filter adds less there.
-_FINE = np.array([0.18, 0.3, 0.3])
-_SURROUND = np.array([0.5, 0.6, 0.6])
+_FINE = np.array([0.16, 0.32, 0.32])
+_SURROUND = np.array([0.45, 0.55, 0.55])
 _SAMPLE = 1 << 15
 
 
@@ -46,7 +46,7 @@ class Filtered:
 def band_pass(device: Device, frame: Frame, radii: Floats, background: float | None) -> Filtered:
     """Filter for nuclei of these radii along z, y and x. An axial radius of 0 keeps planes apart."""
     full = np.array(frame.pixels.shape)
-    coarsening = np.maximum(radii / frame.voxel_size / VOXELS_PER_RADIUS, 1)
+    coarsening = np.maximum(radii / frame.voxel_size / _VOXELS_PER_RADIUS, 1)
     # Binning by little more than one would blur unevenly and save nothing.
     coarsening[coarsening < 1.3] = 1
     shape = np.maximum(np.rint(full / coarsening), np.minimum(full, 4)).astype(int)
@@ -109,7 +109,7 @@ def _stabilise(
             target[uint64(x)] = sqrt(level + knee if level + knee > 0 else float32(0))
 
 
-@compiled
+@inlined
 def interpolate(volume: Array, z: float, y: float, x: float) -> float:
     """The value between voxels; beyond the volume, that of its edge."""
     z = min(max(z, 0.0), volume.shape[0] - 1.0)

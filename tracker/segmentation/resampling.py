@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import Array, compiled, lane, lanes, row_kernel, team, teams
+from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
 
 _SAMPLE = 1 << 16
 _KERNEL_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
@@ -84,7 +84,7 @@ def _overlaps(length: int, cells: int) -> tuple[Ints, Floats]:
     return np.minimum(index, length - 1), (np.maximum(covered, 0) / length).astype(np.float32)
 
 
-@compiled
+@inlined
 def _level(pixel: float, floor: float32) -> float32:
     value = float32(pixel) - floor
     return value if abs(value) < float32(1e30) else float32(0)

@@ -5,7 +5,7 @@ from numpy import uint64
 
 from livelineage.tracker.arrays import Floats
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import Array, compiled, lane, lanes, row_kernel, team, teams
+from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
 
 
 def gaussian_taps(sigma: float) -> Floats:
@@ -26,7 +26,7 @@ def smoothed(device: Device, volume: Array, sigmas: Floats, scratch: Array) -> A
     return result
 
 
-@compiled
+@inlined
 def _mirrored(index: int, length: int) -> int:
     folded = index if index >= 0 else -1 - index
     if folded >= length:

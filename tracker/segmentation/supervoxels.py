@@ -72,7 +72,7 @@ def find_supervoxels(
     sums, tops = xp.zeros((count, 3, COLUMNS)), xp.zeros((count, 3))
     lists = (basins.voxels, basins.starts, *map(device.upload, (members, firsts, peaks, step, blur)))
     longest = _LONG**2 * ball_variance(image.flat)
-    scratch = xp.empty((count, 2, 3, 3))
+    scratch = xp.zeros((count, 3, 3, 3))
     volumes = (image.response, image.intensity)
     device.run(_measure, count, *volumes, *lists, settings.trim, longest, scratch, sums, tops)
 
@@ -106,43 +106,58 @@ def _measure(
     for item in range(start + team(), stop, teams()):
         level = trim * peaks[item]
         full = 0.5 * (peaks[item] - level)
-        axis = 0
+        normal = scratch[item, 2, 0]
         middle = 0.0
         for halving in range(2):
             for member in range(firsts[item], firsts[item + 1]):
-                for i in range(starts[members[member]], starts[members[member] + 1]):
-                    line = int(voxels[i] / nx)
-                    plane = int(line / ny)
-                    row = line - plane * ny
-                    column = voxels[i] - line * nx
-                    z = plane * step[0]
-                    y = row * step[1]
-                    x = column * step[2]
-                    part = 0
-                    if halving:
-                        along = z * scratch[item, 1, axis, 0] + y * scratch[item, 1, axis, 1]
-                        part = 1 + int(along + x * scratch[item, 1, axis, 2] > middle)
-                    height = float(response[plane, row, column])
-                    light = float(intensity[plane, row, column])
-                    weight = min(max(height - level, 0.0), full)
-                    share = weight / full
-                    tops[item, part] = max(tops[item, part], height)
-                    sums[item, part, 0] += weight
-                    sums[item, part, 1] += weight * z
-                    sums[item, part, 2] += weight * y
-                    sums[item, part, 3] += weight * x
-                    sums[item, part, SQUARES] += weight * (z * z + blur[0])
-                    sums[item, part, SQUARES + 1] += weight * z * y
-                    sums[item, part, SQUARES + 2] += weight * z * x
-                    sums[item, part, SQUARES + 4] += weight * (y * y + blur[1])
-                    sums[item, part, SQUARES + 5] += weight * y * x
-                    sums[item, part, SQUARES + 8] += weight * (x * x + blur[2])
-                    sums[item, part, VOLUME] += share
-                    sums[item, part, RESPONSE] += share * height
-                    sums[item, part, LIGHT] += share * light
-                    sums[item, part, LIGHT_SQUARED] += share * light * light
-                    sums[item, part, RIM_VOXELS] += (1 - share) * (1 - share)
-                    sums[item, part, RIM_LIGHT] += (1 - share) * (1 - share) * light
+                # Voxels come in runs along x, which share their z and y terms.
+                i = starts[members[member]]
+                last = starts[members[member] + 1]
+                while i < last:
+                    line = voxels[i] // nx
+                    heights = response[line // ny, line % ny]
+                    lights = intensity[line // ny, line % ny]
+                    z = line // ny * step[0]
+                    y = line % ny * step[1]
+                    beyond = z * normal[0] + y * normal[1] - middle
+                    side = beyond + (voxels[i] - line * nx) * step[2] * normal[2] > 0
+                    volume = 0.0
+                    first = 0.0
+                    second = 0.0
+                    top = 0.0
+                    part = halving + int(side)
+                    total = sums[item, part]
+                    while i < last:
+                        column = voxels[i] - line * nx
+                        x = column * step[2]
+                        if column >= nx or (beyond + x * normal[2] > 0) != side:
+                            break
+                        height = float(heights[column])
+                        light = float(lights[column])
+                        share = min(max(height - level, 0.0) / full, 1.0)
+                        top = max(top, height)
+                        volume += share
+                        first += share * x
+                        second += share * x * x
+                        total[RESPONSE] += share * height
+                        total[LIGHT] += share * light
+                        total[LIGHT_SQUARED] += share * light * light
+                        total[RIM_VOXELS] += (1 - share) * (1 - share)
+                        total[RIM_LIGHT] += (1 - share) * (1 - share) * light
+                        i += 1
+                    tops[item, part] = max(tops[item, part], top)
+                    weight = full * volume
+                    total[VOLUME] += volume
+                    total[0] += weight
+                    total[1] += weight * z
+                    total[2] += weight * y
+                    total[3] += full * first
+                    total[SQUARES] += weight * (z * z + blur[0])
+                    total[SQUARES + 1] += weight * z * y
+                    total[SQUARES + 2] += full * first * z
+                    total[SQUARES + 4] += weight * (y * y + blur[1])
+                    total[SQUARES + 5] += full * first * y
+                    total[SQUARES + 8] += full * second + weight * blur[2]
             for part in range(3):
                 sums[item, part, SQUARES + 3] = sums[item, part, SQUARES + 1]
                 sums[item, part, SQUARES + 6] = sums[item, part, SQUARES + 2]
@@ -155,4 +170,5 @@ def _measure(
             if scratch[item, 0, axis, axis] < longest:
                 break
             for j in range(3):
-                middle += scratch[item, 1, axis, j] * sums[item, 0, 1 + j] / sums[item, 0, 0]
+                normal[j] = scratch[item, 1, axis, j]
+                middle += normal[j] * sums[item, 0, 1 + j] / sums[item, 0, 0]

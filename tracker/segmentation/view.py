@@ -21,7 +21,7 @@ class Field:
     corner: Floats
     """Its first voxel, in the specimen's micrometres."""
     mask: Flags | None
-    """True where nuclei count. A single plane holds for all planes."""
+    """True where nuclei count."""
 
     def includes(self, places: Floats) -> Flags:
         """Whether places, in micrometres from the corner, lie in the mask."""

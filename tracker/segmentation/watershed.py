@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy import float32, int32, int64
+from numpy import float32, int32, int64, uint64
 
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import Array, compiled, kernel, team, teams
+from livelineage.tracker.device.kernel import Array, compiled, inlined, kernel, lane, lanes, row_kernel, team, teams
 
-_CONTACTS = 12  # per basin; the highest are kept, and either side's record is enough
+_CONTACTS = 12  # per basin, towards higher z, y and x; the highest saddles are kept
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Basins:
 def watershed(device: Device, response: Array, level: float) -> Basins:
     """Send each voxel above `level` up to a maximum, by way of its six neighbours."""
     xp, heights = device.xp, response.reshape(-1)
-    keys = xp.flatnonzero(heights > float32(level))
-    count, shape = len(keys), response.shape
-    marks = xp.full(len(heights), -1, np.int32)
-    device.run(_ascend, count, heights, *shape, keys, marks)
+    shape, marks = response.shape, xp.empty(len(heights), np.int32)
+    device.run(_ascend, shape[0] * shape[1], heights, *shape, float32(level), marks)
+    keys = xp.flatnonzero(marks >= 0)
+    count = len(keys)
     device.run(_find_summits, count, marks, keys)
     # Sorting groups each basin's voxels, so later kernels need no atomics.
     keys.sort()
@@ -84,43 +84,45 @@ def merge_by_persistence(
     return parents
 
 
-@compiled
-def _neighbour(voxel: int, side: int, z: int, y: int, x: int, nz: int, ny: int, nx: int) -> int:
-    """The voxel on one of six sides; at the volume's edge, the voxel itself."""
-    stride = ny * nx if side < 2 else (nx if side < 4 else 1)
-    place = z if side < 2 else (y if side < 4 else x)
-    length = nz if side < 2 else (ny if side < 4 else nx)
-    if side % 2 == 0:
-        return voxel - stride if place > 0 else voxel
-    return voxel + stride if place < length - 1 else voxel
+@inlined
+def _uphill(heights: Array, voxel: int, x_low: int, x_high: int, low: int, high: int, down: int, up: int) -> int32:
+    """The highest of a voxel and those at six offsets. Of equals the last wins, so no path loops."""
+    best = int32(down)
+    top = heights[uint64(voxel + down)]
+    for side in range(6):
+        offset = low if side == 0 else (x_low if side == 1 else 0)
+        offset = x_high if side == 3 else (high if side == 4 else (up if side == 5 else offset))
+        height = heights[uint64(voxel + offset)]
+        best = int32(offset) if height >= top else best
+        top = height if height >= top else top
+    return int32(int32(voxel) + best)
 
 
-@kernel
+@row_kernel
 def _ascend(
-    start: int, stop: int, heights: Array, nz: int, ny: int, nx: int, voxels: Array, uphill: Array
+    start: int, stop: int, heights: Array, nz: int, ny: int, nx: int, level: float32, uphill: Array
 ) -> None:
-    for i in range(start + team(), stop, teams()):
-        voxel = voxels[i]
-        line = int(voxel / nx)
-        z = int(line / ny)
-        best = voxel
-        top = heights[voxel]
-        for side in range(6):
-            other = _neighbour(voxel, side, z, line - z * ny, voxel - line * nx, nz, ny, nx)
-            height = heights[other]
-            # On a plateau the later voxel counts as higher, so no path can loop.
-            higher = (height > top) | ((height == top) & (other > best))
-            best = other if higher else best
-            top = height if higher else top
-        uphill[voxel] = int32(best)
+    for row in range(start + team(), stop, teams()):
+        down = -ny * nx if row >= ny else 0
+        up = ny * nx if row < (nz - 1) * ny else 0
+        low = -nx if row % ny > 0 else 0
+        high = nx if row % ny < ny - 1 else 0
+        first = row * nx + 1
+        for x in range(lane(), nx - 2, lanes()):
+            best = _uphill(heights, first + x, -1, 1, low, high, down, up)
+            uphill[uint64(first + x)] = best if heights[uint64(first + x)] > level else int32(-1)
+        for side in range(lane(), 2, lanes()):
+            voxel = row * nx + side * (nx - 1)
+            best = _uphill(heights, voxel, -side, 1 - side, low, high, down, up)
+            uphill[voxel] = best if heights[voxel] > level else int32(-1)
 
 
 @kernel
 def _find_summits(start: int, stop: int, uphill: Array, keys: Array) -> None:
     for i in range(start + team(), stop, teams()):
         summit = keys[i]
-        while uphill[summit] != summit:
-            summit = int64(uphill[summit])
+        while uphill[uint64(summit)] != summit:
+            summit = int64(uphill[uint64(summit)])
         keys[i] += summit << 32
 
 
@@ -148,12 +150,14 @@ def _find_contacts(
     for basin in range(start + team(), stop, teams()):
         for i in range(starts[basin], starts[basin + 1]):
             voxel = voxels[i]
-            line = int(voxel / nx)
-            z = int(line / ny)
-            for side in range(6):
-                beside = _neighbour(voxel, side, z, line - z * ny, voxel - line * nx, nz, ny, nx)
-                other = labels[beside]
+            for axis in range(3):
+                stride = 1 if axis == 0 else (nx if axis == 1 else ny * nx)
+                beside = min(voxel + stride, len(labels) - 1)
+                other = labels[uint64(beside)]
                 if (other >= 0) & (other != basin):
+                    length = nx if axis == 0 else (ny if axis == 1 else nz)
+                    if voxel // stride % length == length - 1:
+                        continue
                     slot = 0
                     for k in range(others.shape[1]):
                         if others[basin, k] == other or others[basin, k] < 0:

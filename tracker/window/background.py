@@ -22,7 +22,7 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
     first, count = layers[0], len(rows)
     layers = layers[:_FRAMES]
     seen, divided = np.zeros((len(layers), count), bool), np.zeros(count, bool)
-    values = np.zeros((len(layers), count, 18))
+    values = np.zeros((len(layers), count, 18), np.float32)
     tracks, nodes = np.arange(count), rows
     for i, layer in enumerate(layers):
         if i:
@@ -43,14 +43,15 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
         )
 
     def mean(series: Floats, present: Flags = seen) -> Floats:
-        return np.asarray((series * present[..., None]).sum(axis=0) / present.sum(axis=0).clip(1)[:, None])
+        shares = present / present.sum(axis=0).clip(1)
+        return np.asarray(np.einsum("fn,fnc->nc", shares, series))
 
     def spread(series: Floats, present: Flags = seen) -> Floats:
         return np.sqrt(mean((series - mean(series, present)) ** 2, present))
 
     path = np.cumsum(values[..., :3], axis=0)
     path -= mean(path)
-    time = np.arange(len(layers))[:, None, None] - mean(np.arange(len(layers))[:, None, None] * 1.0)
+    time = (np.arange(len(layers))[:, None] - (seen.sum(axis=0) - 1) / 2)[..., None]
     line = time * mean(time * path) / (mean(time**2) + 1e-9)
     off_line = np.linalg.norm(path - line, axis=2, keepdims=True)
     change = np.diff(values, axis=0)

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livelineage.tracker.arrays import Floats, Ints
+from livelineage.tracker.arrays import Flags, Floats, Ints
 from livelineage.tracker.device.kernel import compiled
 
 NEVER = 1e-12  # the odds of what must not happen; zero would make messages undefined
@@ -56,6 +56,11 @@ class Graph:
     def joined(self, other: "Graph") -> "Graph":
         """Append nodes that overlap no others, with edges that already use the new numbers."""
         return Graph(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def keep_edges(self, kept: Flags) -> None:
+        """Forget the other edges."""
+        self.edges, self.edge_odds = self.edges[kept], self.edge_odds[kept]
+        self.messages = self.messages[kept]
 
     @property
     def edge_beliefs(self) -> Floats:

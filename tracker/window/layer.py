@@ -25,6 +25,8 @@ class Layer:
     """Of the typical nucleus."""
     offset: Floats
     """The image's first voxel, in the specimen's micrometres."""
+    channels: Floats
+    """Each node's brightness in the other channels."""
     ways: Ints
     """The decoded way in of each node: an edge, `BORN` or `UNUSED`."""
     sources: Ints
@@ -51,6 +53,7 @@ class Layer:
             past,
             radii,
             offset,
+            channels=np.zeros((count, 0)),
             ways=np.full(count, UNUSED),
             sources=np.full(count, -1),
             removed=np.zeros(count, bool),

@@ -28,7 +28,7 @@ def links(step: Step) -> tuple[Ints, Floats]:
     """Edges from each source to the targets near it."""
     distances, found = step.nearby
     common, spreads = step.usual
-    reach = 2.2 + 3 * np.hypot(spreads[2], spreads[3]) + 0.7 * step.sources.gaps
+    reach = 1.6 + 3 * np.hypot(spreads[2], spreads[3]) + 0.7 * step.sources.gaps
     reach = np.maximum(reach, np.minimum(step.likeliest[0] + 0.1, 8))
     source, slot = np.nonzero((found >= 0) & (distances < reach[:, None]))
     target, sources, targets = found[source, slot], step.sources, step.targets

@@ -55,7 +55,6 @@ class Reporter:
         rows = np.zeros(len(nodes), NUCLEUS)
         if not len(nodes):
             return rows
-        nodes = nodes[np.argsort(layer.ids[nodes])]
         verdicts = sigmoid(self._review(review_features(before, layers[1:], nodes)))
         centres = layer.nodes.centres[nodes]
         rows["id"], rows["parent_id"] = layer.ids[nodes], layer.told_parents[nodes]

@@ -15,7 +15,7 @@ from livelineage.tracker.window.nodes import Nodes
 from livelineage.tracker.window.step import Step
 from livelineage.tracker.settings import Window
 
-_NEGLIGIBLE = np.exp(-9)  # an edge's odds over those of an end and a birth in its place
+_NEGLIGIBLE = 1e-6  # belief in an edge from which later frames will not raise it
 _LOST = 0.004  # probability of having no target from which a source gets a stand-in
 
 
@@ -67,16 +67,12 @@ def connect(
         step.targets.parents, models.node(node_features), not len(sources), both, np.concatenate(scores)
     )
 
-    births = np.append(graph.births, 1.0)[both[:, 1:]].prod(axis=1)
-    endings = np.where(sources.gaps > 0, 1, earlier.ends)[both[:, 0]]
-    kept = graph.edge_odds > _NEGLIGIBLE * births * endings
-    graph.edges, graph.edge_odds, graph.messages = both[kept], graph.edge_odds[kept], graph.messages[kept]
-
-    # A source may be lost if it is now believed to end, or has fallen out of belief for want of a target.
+    # To see which sources are lost, stand-ins may end for now: the next stand-in is not there yet.
     ends, earlier.ends = earlier.ends, np.where(sources.gaps > 0, 1e-2, earlier.ends)
     incoming = earlier.messages.copy()
     propagate([earlier, graph], 2)
     earlier.ends, earlier.messages = ends, incoming
+    graph.keep_edges(graph.edge_beliefs > _NEGLIGIBLE)
     doubt = earlier.beliefs[:, 2] + 0.1 * (step.beliefs - earlier.beliefs[:, 0]).clip(0)
     lost = (doubt > _LOST) & (step.beliefs > 0.05) & (features["end"][:, :2].min(axis=1) > -0.7)
     rows = np.flatnonzero(lost & (sources.gaps < min(settings.max_gap, settings.lag)))
