@@ -20,7 +20,7 @@ NUCLEUS = np.dtype(
         ("x_voxel", np.float64),
         ("radius", np.float64),  # micrometres, in the image plane
         ("axial_radius", np.float64),  # micrometres along z; 0 in 2D
-        ("intensity", np.float64),  # mean grey level above the local background
+        ("intensity", np.float64),  # mean grey level above the nucleus's rim
         ("interpolated", np.bool_),  # not seen: this row bridges a gap
         ("division_confidence", np.float64),  # on both daughters' first rows; otherwise 0
         ("divides_soon", np.float64),  # probability of dividing within the next three frames

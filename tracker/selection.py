@@ -3,6 +3,7 @@
 import logging
 from functools import cache
 from importlib.util import find_spec
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,7 @@ from livelineage.tracker.arrays import Floats
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.cpu import Cpu
 from livelineage.tracker.errors import DeviceError
+from livelineage.tracker.segmentation.resampling import KERNEL_TYPES, binned, load
 
 _log = logging.getLogger(__name__)
 _TOLERANCE = 0.05  # voxels
@@ -30,11 +32,11 @@ def select_device(name: str = "auto") -> Device:
     reason = "CuPy is not installed; the cuda12 or cuda13 extra adds it"
     if find_spec("cupy"):
         try:
-            from livelineage.tracker.device.cuda import Cuda  # noqa: PLC0415
+            from livelineage.tracker.device.cuda import Cuda
 
             device = Cuda()
             check_against_cpu(device)
-        except Exception as error:  # noqa: BLE001 - drivers and compilers fail in many ways
+        except Exception as error:  # drivers and compilers fail in many ways
             reason = f"no usable GPU: {(str(error) or repr(error)).strip().splitlines()[0]}"
             if name == "auto":
                 _log.warning("Tracking on the CPU: %s", reason)
@@ -53,22 +55,27 @@ def check_against_cpu(device: Device) -> None:
 
 
 def warm_up(device: Device) -> None:
-    """Compile or load every kernel, so that the first frame does not wait for it."""
+    """Compile or load every kernel, so that no frame has to wait for one."""
     _trial(device)
+    for kind, writable in product(KERNEL_TYPES, (True, False)):
+        image = np.zeros((1, 8, 8), kind)
+        image.flags.writeable = writable  # to numba, a read-only array is another type
+        binned(device, load(device, image, np.ones(3)), image.shape)
 
 
 def _trial(device: Device) -> Floats:
     """Track three small frames, with a jump that calls for optical flow."""
-    from livelineage.tracker.tracker import Tracker  # noqa: PLC0415 - it imports this module
+    from livelineage.tracker.tracker import Tracker  # it imports this module
 
     tracker = Tracker((1, 1, 1), device=device)
     for shift in (0, 0, 9):
-        tracker.step(_trial_volume(shift).astype(np.uint16))
+        volume = _trial_volume(shift)
+        tracker.step(volume, channels=[volume])
     rows = np.concatenate([frame.nuclei for frame in tracker.finish()])
     return np.stack([rows[name] for name in ("parent_id", "z", "y", "x")], 1)
 
 
-def _trial_volume(shift: int) -> NDArray[np.int64]:
+def _trial_volume(shift: int) -> NDArray[np.uint16]:
     rng = np.random.default_rng(0)
     z, y, x = np.ogrid[:14, :48, :60]
     light = np.full((14, 48, 60), 5.0)
@@ -76,4 +83,4 @@ def _trial_volume(shift: int) -> NDArray[np.int64]:
         centre = np.array([7, 10 + 14 * (i // 3), 10 + 14 * (i % 3) + shift]) + rng.uniform(-3, 3, 3)
         squared = (z - centre[0]) ** 2 + (y - centre[1]) ** 2 + (x - centre[2]) ** 2
         light += rng.uniform(80, 200) * np.exp(-((squared / 10) ** 2))
-    return rng.poisson(light)
+    return rng.poisson(light).astype(np.uint16)

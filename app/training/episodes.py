@@ -11,6 +11,7 @@ from livelineage.classifiers.store import Models
 from livelineage.tracker.arrays import Flags, Floats, Ints, table
 from livelineage.tracker.device.cpu import Cpu
 from livelineage.tracker.intake import Geometry
+from livelineage.tracker.mixture.motion import Motion
 from livelineage.tracker.neighbours import nearest
 from livelineage.tracker.results import FinalFrame
 from livelineage.tracker.segmentation.candidates import Candidates
@@ -71,7 +72,7 @@ class _Pupil(Tracker):
         self, lineage: Lineage, voxel_size: tuple[float, ...], settings: Settings, models: Models
     ) -> None:
         super().__init__(voxel_size, settings=settings, device=Cpu(threads=1), models=models)
-        self.episode, self.layers = Episode(), self._window.layers
+        self.episode, self.layers = Episode(), self._memory.layers
         self._lineage, self._rng = lineage, np.random.default_rng(0)
         self._stray: dict[int, Flags] = {}
 
@@ -79,7 +80,10 @@ class _Pupil(Tracker):
         pair = np.array(features, np.float32, order="C"), np.asarray(labels, np.float32)
         self.episode.examples.setdefault(name, []).append(pair)
 
-    def _observe(self, view: View, found: Candidates, evidence: Evidence) -> None:
+    def _add_layer(
+        self, view: View, found: Candidates, motion: Motion, pace: float, offset: Floats
+    ) -> Evidence:
+        evidence = super()._add_layer(view, found, motion, pace, offset)
         layer, lineage, lessons = self.layers[-1], self._lineage, self.episode.lessons
         matched = match(view, found, lineage, layer.t)
         self._note("appearance", found.features, matched.looks)
@@ -103,6 +107,7 @@ class _Pupil(Tracker):
         self._stray[layer.t] = stray
         gaps = layer.nodes.gaps
         lessons.append(Lesson(evidence, layer.nodes.parents, gaps, nuclei, partners, nuclei >= 0, right))
+        return evidence
 
     def _commit(self, geometry: Geometry) -> FinalFrame:
         layer = self.layers[1]

@@ -33,13 +33,23 @@ _WIDTHS = {
 
 def train(studio: Studio, seeds: range, rng: np.random.Generator) -> Models:
     """Train all models on the movies of these seeds."""
-    few, more = seeds[: max(len(seeds) // 6, 8)], seeds[: max(len(seeds) // 3, 8)]
-    models = learn_appearance(studio.episodes(few, starter_models(), "appearance", 1), starter_models(), rng)
-    models = learn_score(studio.episodes(few, models, "score"), models, 6, rng)
+    few, some, half = (seeds[: max(len(seeds) // share, 8)] for share in (16, 5, 2))
+    models = starter_models()
+    models = learn_appearance(studio.episodes(few, models, "appearance", 1), models, rng)
+    models = learn_score(studio.episodes(few, models, "score"), models, 8, rng)
     models = learn_appearance(studio.episodes(seeds, models, "appearance", 0.25), models, rng)
-    models = learn_score(studio.episodes(more, models, "score"), models, 6, rng)
-    models = learn_score(studio.episodes(seeds, models, "score", 0.05), models, 10, rng)
-    return learn_verdicts(studio.episodes(seeds[::-1][: len(more)], models, "verdicts"), models, rng)
+    models = learn_score(studio.episodes(some, models, "score"), models, 8, rng)
+    models = learn_score(studio.episodes(seeds, models, "score", 0.05), models, 14, rng)
+    models = learn_background(studio.episodes(half, credulous(models), "background"), models, rng)
+    episodes = studio.episodes(seeds[-len(half) :], models, "review")
+    return replace(models, review=_classifier(episodes, "review", rng))
+
+
+def credulous(models: Models) -> Models:
+    """Models that pick more nodes, so that debris gets tracks as it does in unfamiliar images."""
+    *hidden, last = models.node.biases
+    eager = last + np.array([2, 1, 1, 0], np.float32)
+    return replace(models, node=replace(models.node, biases=(*hidden, eager)))
 
 
 def examples(episodes: list[Episode], name: str) -> tuple[Table, Table, Table]:
@@ -69,19 +79,20 @@ def learn_score(episodes: list[Episode], models: Models, epochs: int, rng: np.ra
     return replace(models, **networks)
 
 
-def learn_verdicts(episodes: list[Episode], models: Models, rng: np.random.Generator) -> Models:
-    """Replace the two models that judge the decoded lineage."""
-    features, labels, weights = examples(episodes, "background")
+def learn_background(episodes: list[Episode], models: Models, rng: np.random.Generator) -> Models:
+    """Replace the background classifier."""
+    features, labels, _ = examples(episodes, "background")
     _log.info("Boosting on %d tracks, %d of them debris", len(labels), labels.sum())
     # Whole movies are held out, since a track's frames resemble each other.
-    held_out = np.unique(weights, return_inverse=True)[1] % 3 == 0
+    sizes = [sum(len(pair[0]) for pair in episode.examples["background"]) for episode in episodes]
+    held_out = np.repeat(np.arange(len(sizes)) % 5 == 0, sizes)
     background = fit_rusboost(features, labels[:, 0] > 0, held_out, int(rng.integers(2**31)))
-    return replace(models, background=background, review=_classifier(episodes, "review", rng))
+    return replace(models, background=background)
 
 
 def _classifier(episodes: list[Episode], name: str, rng: np.random.Generator) -> Network:
     features, labels, weights = examples(episodes, name)
     _log.info("Fitting the %s model to %d examples", name, len(features))
     network = untrained(features[:: len(features) // 100_000 + 1], _WIDTHS[name], rng)
-    fit_logistic(network, features, labels, weights, 80 * len(episodes), rng)
+    fit_logistic(network, features, labels, weights, 150 * len(episodes), rng)
     return network

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from livelineage.acquisition.simulation import random_movie
 from livelineage.classifiers.store import Models
 from livelineage.tracker.window.scoring import Evidence
 from livelineage.training.episodes import Episode, Recording, play
 
-Subject = Literal["appearance", "score", "verdicts"]
-_EXAMPLES = {"appearance": ("appearance",), "score": (), "verdicts": ("review", "background")}
+Subject = Literal["appearance", "score", "review", "background"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class Studio:
             return list(pool.map(partial(self._episode, models, subject, misjudged), seeds))
 
     def _episode(self, models: Models, subject: Subject, misjudged: float, seed: int) -> Episode:
+        threadpool_limits(1)
         recording, rng = self.recording(seed), np.random.default_rng(seed)
         if subject == "appearance":  # looks change slowly, so half a movie will do
             recording = replace(recording, images=recording.images[: self.frames // 2])
@@ -50,7 +51,7 @@ class Studio:
         if rng.random() < misjudged:
             radius = float(np.median(recording.truth["radius"]) * rng.lognormal(0.1, rng.choice([0.25, 0.25, 0.7])))
         episode = play(recording, models, radius)
-        episode.examples = {name: episode.examples.get(name, []) for name in _EXAMPLES[subject]}
+        episode.examples = {subject: episode.examples.get(subject, [])}
         episode.lessons = episode.lessons if subject == "score" else []
         for lesson in episode.lessons:
             halved = {n: f.astype(np.float16, order="C") for n, f in lesson.evidence.features.items()}

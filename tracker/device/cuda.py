@@ -38,6 +38,20 @@ def _lanes() -> int:
     return int(jit.blockDim.x)
 
 
+# CUDA's own min and max are ambiguous between an array's length and another integer.
+def _min(first: float, second: float) -> float:
+    return second if second < first else first
+
+
+def _max(first: float, second: float) -> float:
+    return second if second > first else first
+
+
+_BUILTINS = {
+    "abs": cupy.absolute,
+    "min": jit.rawkernel(mode="numpy", device=True)(_min),
+    "max": jit.rawkernel(mode="numpy", device=True)(_max),
+}
 _INDICES: dict[object, Callable[[], int]] = {team: _team, teams: _teams, lane: _lane, lanes: _lanes}
 _MATH = {"sqrt": cupy.sqrt, "exp": cupy.exp, "log": cupy.log}
 
@@ -46,7 +60,7 @@ _MATH = {"sqrt": cupy.sqrt, "exp": cupy.exp, "log": cupy.log}
 def translate(function: Any, *, helper: bool = False) -> Any:
     """Hand a compiled function's source to `cupyx.jit`, with the GPU's version of each callee."""
     source = _INDICES.get(function) or function.py_func
-    names = {**source.__globals__, "abs": cupy.absolute}
+    names = source.__globals__ | _BUILTINS
     for name in source.__code__.co_names:
         if isinstance(names.get(name), Dispatcher):
             names[name] = translate(names[name], helper=True)

@@ -208,10 +208,11 @@ def _update(
         shape = matrices[k, 2]
         axes = matrices[k, 3]
         diagonalise(shape, axes)
-        largest = min(max(shape[0, 0], shape[1, 1], shape[2, 2]), longest)
+        largest = min(max(max(shape[0, 0], shape[1, 1]), shape[2, 2]), longest)
+        smallest = max(shortest, largest / eccentricity)
         constant = _digamma(alpha * prior_weights[k] + weight) - 1.5 * (_LOG_TAU + 1 / (beta0 + weight))
         for i in range(3):
-            shape[i, i] = min(max(shape[i, i], shortest, largest / eccentricity), longest)
+            shape[i, i] = min(max(shape[i, i], smallest), longest)
             constant += (_digamma((nu0 + weight - i) / 2) - log((nu0 + weight) * shape[i, i] / 2)) / 2
         constants[k] = constant
         for i in range(3):

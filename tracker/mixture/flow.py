@@ -67,7 +67,7 @@ def _match(
             z = nuclei[k, 0] + trials[patch, trial, 0]
             y = nuclei[k, 1] + trials[patch, trial, 1]
             x = nuclei[k, 2] + trials[patch, trial, 2]
-            if min(z, y, x) < -1 or z > nz or y > ny or x > nx:
+            if min(min(z, y), x) < -1 or z > nz or y > ny or x > nx:
                 total += _UNSEEN
             else:
                 ratio = interpolate(response, z, y, x) / peaks[k]

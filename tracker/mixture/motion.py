@@ -54,6 +54,7 @@ class Usual:
 class Motion:
     """A fit to the new frame, and the displacement field that it implies."""
 
+    prior: Gaussians
     fit: Fit
     field: Floats
     """Displacement of the tissue around each place, in micrometres.
@@ -122,9 +123,8 @@ def _fit_twice(
     covariances = prediction.covariances / np.outer(radii, radii)
     deaths = []
     for _ in range(2):
-        fit = fit_mixture(
-            device, sums, Gaussians(weights, starts + guesses, covariances), flat, settings.mixture
-        )
+        prior = Gaussians(weights, starts + guesses, covariances)
+        fit = fit_mixture(device, sums, prior, flat, settings.mixture)
         inside = (view.margins(starts + guesses) > 0).all(axis=1)
         deaths.append(int((inside & ~fit.alive).sum()))
         gain = np.log(fit.posterior.weights / weights + 1e-3)
@@ -136,4 +136,4 @@ def _fit_twice(
         guesses, errors = field[nuclei], errors - shared[nuclei]
     agreement = trust * np.exp(-(errors**2).sum(axis=1) / 0.5)
     quality = float(agreement.sum() / max(inside.sum(), 0.5 * len(starts), 1))
-    return Motion(fit, field * radii, trust, quality, deaths[0])
+    return Motion(prior, fit, field * radii, trust, quality, deaths[0])

@@ -13,7 +13,7 @@ from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
 
 _SAMPLE = 1 << 16
-_KERNEL_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
+KERNEL_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def load(device: Device, image: NDArray[Any], voxel_size: Floats) -> Frame:
     steps = steps[steps > 0]
     noise = float(np.median(steps)) if len(steps) else 0.0
     shift = 0.0
-    if image.dtype not in _KERNEL_TYPES:
+    if image.dtype not in KERNEL_TYPES:
         shift = floor
         image = np.subtract(image, np.float64(shift), out=np.empty(image.shape, np.float32))
     return Frame(device.upload(image), voxel_size, shift, floor - shift, noise)

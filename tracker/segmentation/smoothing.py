@@ -57,7 +57,7 @@ def _across_rows(start: int, stop: int, image: Array, taps: Array, in_z: bool, o
 @row_kernel
 def _along_rows(start: int, stop: int, image: Array, taps: Array, out: Array) -> None:
     height = image.shape[1]
-    width = int(image.shape[2])
+    width = image.shape[2]
     edge = min(len(taps) - 1, width)
     inner = max(width - 2 * edge, 0)
     for row in range(start + team(), stop, teams()):

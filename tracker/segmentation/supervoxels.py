@@ -18,10 +18,11 @@ from livelineage.tracker.segmentation.moments import (
     RIM_VOXELS,
     SQUARES,
     VOLUME,
+    WEIGHT,
     ball_variance,
     covariance_of,
 )
-from livelineage.tracker.segmentation.watershed import merge_by_persistence, watershed
+from livelineage.tracker.segmentation.watershed import Basins, merge_by_persistence, watershed
 from livelineage.tracker.settings import Detection
 
 _FAINTEST = 0.05  # of the typical peak; the noise sets no limit in a denoised image
@@ -30,13 +31,50 @@ _LONG = 1.08  # longest semi-axis, in radii, from which a supervoxel may be two 
 
 
 @dataclass(frozen=True)
+class Voxels:
+    """What it takes to go over a frame's supervoxels voxel by voxel."""
+
+    image: Filtered
+    basins: Basins
+    members: Ints
+    """Basins, supervoxel after supervoxel."""
+    step: Floats
+    trim: float
+
+    def measure(
+        self, device: Device, spans: Ints, peaks: Floats, cuts: Floats | None = None
+    ) -> tuple[Floats, Floats]:
+        """Sums and peaks of the supervoxels with these `spans` of members: whole, and by halves.
+
+        A cut is a normal and the plane's offset along it. Without cuts, only long supervoxels
+        are halved, across their longest axis.
+        """
+        xp, count, flat = device.xp, len(peaks), self.image.flat
+        # A voxel is a box, not a point; in 2D it is as deep as a nucleus.
+        blur = self.step**2 / 12
+        if flat:
+            blur[0] = ball_variance(flat)
+        planes = np.zeros((count, 2, 4))
+        planes[:, 1] = 0 if cuts is None else cuts
+        longest = _LONG**2 * ball_variance(flat) if cuts is None else -1.0
+        sums, tops = xp.zeros((count, 3, COLUMNS)), xp.zeros((count, 3))
+        volumes = (self.image.response, self.image.intensity, self.basins.voxels, self.basins.starts)
+        tables = map(device.upload, (self.members, spans, peaks, self.step, blur, planes))
+        scratch = xp.empty((count, 2, 3, 3))
+        device.run(_measure, count, *volumes, *tables, self.trim, longest, scratch, sums, tops)
+        return device.download(sums), device.download(tops)
+
+
+@dataclass(frozen=True)
 class Supervoxels:
     """The supervoxels of a frame. Positions are in nuclear radii from the first working voxel."""
 
+    voxels: Voxels
+    spans: Ints
     sums: Floats
     peaks: Floats
     halves: Floats
-    """Sums on either side of the plane across the longest axis; zeros unless it is long."""
+    """Sums on either side of a cut; zeros if there is none."""
     half_peaks: Floats
     contacts: Ints
     saddles: Floats
@@ -44,9 +82,22 @@ class Supervoxels:
     def select(self, kept: Flags) -> "Supervoxels":
         """Keep some of the supervoxels."""
         touching = kept[self.contacts].all(axis=1)
-        contacts = (np.cumsum(kept) - 1)[self.contacts[touching]]
-        rows = (a[kept] for a in (self.sums, self.peaks, self.halves, self.half_peaks))
-        return Supervoxels(*rows, contacts, self.saddles[touching])  # type: ignore[call-arg]
+        return Supervoxels(
+            self.voxels,
+            self.spans[kept],
+            self.sums[kept],
+            self.peaks[kept],
+            self.halves[kept],
+            self.half_peaks[kept],
+            (np.cumsum(kept) - 1)[self.contacts[touching]],
+            self.saddles[touching],
+        )
+
+    def recut(self, device: Device, rows: Ints, cuts: Floats) -> None:
+        """Halve these supervoxels by other planes, unless that would only shave off a sliver."""
+        sums, tops = self.voxels.measure(device, self.spans[rows], self.peaks[rows], cuts)
+        fair = sums[:, 1:, WEIGHT].min(axis=1) > 0.06 * sums[:, 0, WEIGHT]
+        self.halves[rows[fair]], self.half_peaks[rows[fair]] = sums[fair, 1:], tops[fair, 1:]
 
 
 def find_supervoxels(
@@ -62,24 +113,14 @@ def find_supervoxels(
     group = np.where(chosen[summit], (np.cumsum(chosen) - 1)[summit], -1)
     members = np.argsort(group, kind="stable")
     peaks = basins.peaks[chosen].astype(np.float64)
-    firsts = np.searchsorted(group[members], np.arange(len(peaks) + 1))
+    spans = np.searchsorted(group[members], np.arange(len(peaks))[:, None] + (0, 1))
+    voxels = Voxels(image, basins, members, image.step / radii, settings.trim)
+    sums, tops = voxels.measure(device, spans, peaks)
 
-    xp, count, step = device.xp, len(peaks), image.step / radii
-    # A voxel is a box, not a point; in 2D it is as deep as a nucleus.
-    blur = step**2 / 12
-    if image.flat:
-        blur[0] = ball_variance(flat=True)
-    sums, tops = xp.zeros((count, 3, COLUMNS)), xp.zeros((count, 3))
-    lists = (basins.voxels, basins.starts, *map(device.upload, (members, firsts, peaks, step, blur)))
-    longest = _LONG**2 * ball_variance(image.flat)
-    scratch = xp.zeros((count, 3, 3, 3))
-    volumes = (image.response, image.intensity)
-    device.run(_measure, count, *volumes, *lists, settings.trim, longest, scratch, sums, tops)
-
-    sums, tops, pairs = device.download(sums), device.download(tops), group[basins.contacts]
+    pairs = group[basins.contacts]
     apart = (pairs[:, 0] != pairs[:, 1]) & (pairs.min(axis=1) >= 0)
-    saddles = basins.saddles[apart].astype(np.float64)
-    return Supervoxels(sums[:, 0].copy(), peaks, sums[:, 1:], tops[:, 1:], pairs[apart], saddles)
+    contacts = pairs[apart], basins.saddles[apart].astype(np.float64)
+    return Supervoxels(voxels, spans, sums[:, 0].copy(), peaks, sums[:, 1:], tops[:, 1:], *contacts)
 
 
 @kernel
@@ -91,25 +132,25 @@ def _measure(
     voxels: Array,
     starts: Array,
     members: Array,
-    firsts: Array,
+    spans: Array,
     peaks: Array,
     step: Array,
     blur: Array,
+    planes: Array,
     trim: float,
     longest: float,
     scratch: Array,
     sums: Array,
     tops: Array,
 ) -> None:
-    """Sum each supervoxel as a whole (part 0) and then, if it is long, by halves (1 and 2)."""
+    """Sum each supervoxel as a whole (part 0) and then by halves (1 and 2)."""
     nz, ny, nx = response.shape
     for item in range(start + team(), stop, teams()):
         level = trim * peaks[item]
         full = 0.5 * (peaks[item] - level)
-        normal = scratch[item, 2, 0]
-        middle = 0.0
         for halving in range(2):
-            for member in range(firsts[item], firsts[item + 1]):
+            normal = planes[item, halving]
+            for member in range(spans[item, 0], spans[item, 1]):
                 # Voxels come in runs along x, which share their z and y terms.
                 i = starts[members[member]]
                 last = starts[members[member] + 1]
@@ -119,7 +160,7 @@ def _measure(
                     lights = intensity[line // ny, line % ny]
                     z = line // ny * step[0]
                     y = line % ny * step[1]
-                    beyond = z * normal[0] + y * normal[1] - middle
+                    beyond = z * normal[0] + y * normal[1] - normal[3]
                     side = beyond + (voxels[i] - line * nx) * step[2] * normal[2] > 0
                     volume = 0.0
                     first = 0.0
@@ -162,13 +203,13 @@ def _measure(
                 sums[item, part, SQUARES + 3] = sums[item, part, SQUARES + 1]
                 sums[item, part, SQUARES + 6] = sums[item, part, SQUARES + 2]
                 sums[item, part, SQUARES + 7] = sums[item, part, SQUARES + 5]
-            if halving:
-                break
+            if halving or longest < 0:
+                continue
             covariance_of(sums[item, 0], scratch[item, 0])
             diagonalise(scratch[item, 0], scratch[item, 1])
             axis = ranked_axis(scratch[item, 0], 0, nz == 1)
             if scratch[item, 0, axis, axis] < longest:
                 break
             for j in range(3):
-                normal[j] = scratch[item, 1, axis, j]
-                middle += normal[j] * sums[item, 0, 1 + j] / sums[item, 0, 0]
+                planes[item, 1, j] = scratch[item, 1, axis, j]
+                planes[item, 1, 3] += planes[item, 1, j] * sums[item, 0, 1 + j] / sums[item, 0, 0]

@@ -79,6 +79,7 @@ def connect(
     features["gap"] = features["end"][rows]
     edges["gap"] = np.stack([rows, len(step.targets) + np.arange(len(rows)), np.full(len(rows), -1)], 1)
     graph = graph.joined(gap_graph(edges["gap"], models.gap(features["gap"])))
+    propagate([earlier, graph], 2)
     return step.targets.joined(proposals.stand_ins(step, rows)), graph, Evidence(features, edges)
 
 

@@ -1,0 +1,132 @@
+import importlib
+import pkgutil
+from types import FunctionType
+
+import numpy as np
+import pytest
+
+import livelineage.tracker
+from livelineage.acquisition.simulation import demo_movie
+from livelineage.tracker import DeviceError, Tracker, select_device, warm_up
+from livelineage.tracker.device.cpu import Cpu
+from livelineage.tracker.device.kernel import Kernel
+from livelineage.tracker.segmentation.filtering import band_pass
+from livelineage.tracker.segmentation.resampling import load
+from livelineage.tracker.segmentation.watershed import watershed
+from livelineage.tracker.selection import check_against_cpu
+
+
+def every_kernel():
+    found = pkgutil.walk_packages(livelineage.tracker.__path__, "livelineage.tracker.")
+    modules = [importlib.import_module(module.name) for module in found]
+    return {value for m in modules for value in vars(m).values() if isinstance(value, Kernel)}
+
+
+def compile_for_gpu(kernel, types):
+    from cuda.core import Program, ProgramOptions
+    from cuda.pathfinder import find_nvidia_header_directory
+    from cupy._core.core import _get_header_dir_path
+    from cupyx.jit import _compile, _cuda_typerules, _cuda_types
+
+    from livelineage.tracker.device.cuda import translate
+
+    def ctype(kind):
+        if isinstance(kind, tuple):
+            return _cuda_types.CArray(*kind, True)
+        return _cuda_typerules.get_ctype_from_scalar("numpy", kind(0))
+
+    result = _compile.transpile(
+        translate(kernel.body)._func,
+        ['extern "C"', "__global__"],
+        "numpy",
+        [ctype(kind) for kind in (int, int, *types)],
+        _cuda_types.void,
+    )
+    own = _get_header_dir_path()
+    folders = [own, *(f"{own}/cupy/_cccl/{part}" for part in ("libcudacxx", "cub", "thrust"))]
+    options = ProgramOptions(
+        arch="sm_90",
+        std="c++17",
+        include_path=[*folders, find_nvidia_header_directory("cudart")],
+        define_macro="CUPY_JIT_MODE",
+        device_as_default_execution_space=True,
+    )
+    preamble = "".join(f"#include <cupy/{name}.cuh>\n" for name in ("complex", "carray", "atomics"))
+    preamble += "#include <cupy/math_constants.h>\n"
+    return Program(preamble + result.code, "c++", options).compile("cubin")
+
+
+def test_every_kernel_compiles_for_the_gpu_as_the_tracker_calls_it(mock_gpu):
+    cupy = pytest.importorskip("cupy")
+    assert all(hasattr(cupy, name) for name in vars(mock_gpu.xp))
+    warm_up(mock_gpu)
+    assert set(mock_gpu.launches) == every_kernel()
+    for kernel, signatures in mock_gpu.launches.items():
+        for types in signatures:
+            assert compile_for_gpu(kernel, types).code
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_every_device_tracks_as_the_cpu_does(device, flat):
+    movie, results = demo_movie(3, 6, flat=flat), []
+    for each in (device, Cpu(threads=1)):
+        tracker = Tracker(movie.voxel_size, device=each)
+        final = [frame for image, _ in movie for frame in tracker.step(image).final]
+        results.append(np.concatenate([frame.nuclei for frame in [*final, *tracker.finish()]]))
+    ours, reference = results
+    if device.description.startswith("GPU"):
+        assert ours["parent_id"].tolist() == reference["parent_id"].tolist()
+        np.testing.assert_allclose(ours["x"], reference["x"], atol=0.02)
+    else:
+        assert ours.tobytes() == reference.tobytes()
+
+
+def test_the_mock_catches_mixed_arrays(mock_gpu):
+    array = mock_gpu.upload(np.zeros(3))
+    with pytest.raises(TypeError, match="host array"):
+        array[np.arange(2)]
+    with pytest.raises(TypeError, match="on the host"):
+        np.concatenate([array, array])
+    with pytest.raises(TypeError, match="host array"):
+        mock_gpu.run(next(iter(every_kernel())), 1, np.zeros(3))
+
+
+class Lanes(Cpu):
+    """Interprets row kernels as two teams of three lanes, one thread after another."""
+
+    def run(self, kernel, count, *arguments):
+        if not kernel.shares_rows:
+            return super().run(kernel, count, *arguments)
+        source = kernel.body.py_func
+        for team, lane in [(1, 2), (0, 0), (1, 0), (0, 2), (0, 1), (1, 1)]:
+            indices = {"team": team, "teams": 2, "lane": lane, "lanes": 3}
+            names = source.__globals__ | {name: lambda i=i: i for name, i in indices.items()}
+            FunctionType(source.__code__, names)(0, count, *arguments)
+
+
+def test_rows_can_be_shared_between_lanes_that_never_wait(spots):
+    image, outcomes = spots([(3, 9, 8), (2, 12, 22)], (5, 21, 31)), []
+    for each in (Lanes(), Cpu()):
+        filtered = band_pass(each, load(each, image, np.ones(3)), np.full(3, 4.0), None)
+        outcomes.append((filtered.response, watershed(each, filtered.response, 0.2).voxels))
+    np.testing.assert_allclose(outcomes[0][0], outcomes[1][0], atol=1e-4)
+    assert outcomes[0][1].tolist() == outcomes[1][1].tolist()
+
+
+def test_a_gpu_that_computes_wrongly_is_not_trusted(mock_gpu):
+    check_against_cpu(mock_gpu)
+    upload = mock_gpu.upload
+    mock_gpu.upload = lambda a: upload(np.roll(a, 1, -1) if a.dtype == np.uint16 else a)
+    with pytest.raises(DeviceError, match="disagree"):
+        check_against_cpu(mock_gpu)
+
+
+def test_auto_says_why_it_took_the_cpu():
+    device = select_device("auto")
+    if device.name == "cuda":
+        pytest.skip("this machine has a GPU")
+    assert "GPU" in device.description or "CuPy" in device.description
+    with pytest.raises(DeviceError, match="cannot track on cuda"):
+        select_device("cuda")
+    with pytest.raises(DeviceError, match="unknown device"):
+        select_device("tpu")
