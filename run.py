@@ -50,7 +50,7 @@ def lint() -> None:
     call("ruff", "format", "--check", ".")
     tree = str(assemble())
     call("mypy", "-p", "livelineage", MYPYPATH=tree)
-    call("mypy", "run.py", "benchmarks", "docs", MYPYPATH=tree)
+    call("mypy", "run.py", "benchmarks", "docs", "examples", MYPYPATH=tree)
     call("lint-imports", "--no-cache", "--no-logo", PYTHONPATH=tree)
 
 
@@ -67,7 +67,7 @@ def main() -> None:
         install("--editable", ".")
         call("livelineage", "demo", *arguments.options, cwd=Path.cwd())
         return
-    install("--editable", ".[train]", "--group", "dev")
+    install("--editable", ".[demo,train]", "--group", "dev")
     if arguments.task == "test":
         call("pytest", *arguments.options)
     else:

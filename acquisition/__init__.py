@@ -1,7 +1,8 @@
-"""Where frames come from: the wire protocol, the sender, file readers, a simulated specimen."""
+"""Where frames come from: the wire protocol, microscopes, file readers, a simulated specimen."""
 
-from livelineage.acquisition.delivery import SenderError
+from livelineage.acquisition.connection import SenderError
 from livelineage.acquisition.sender import Sender
 from livelineage.acquisition.stream import Frame, StreamInfo
+from livelineage.acquisition.subscription import Subscription
 
-__all__ = ["Frame", "Sender", "SenderError", "StreamInfo"]
+__all__ = ["Frame", "Sender", "SenderError", "StreamInfo", "Subscription"]

@@ -3,21 +3,22 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 
 import zmq
 
 from livelineage.acquisition import protocol
+from livelineage.acquisition.connection import SenderError, connect
+from livelineage.acquisition.notes import Note
 from livelineage.acquisition.stream import Image, explain
 from livelineage.acquisition.waker import Waker
 
 _PING_S = 0.5
+_ANSWER_S = 3.0  # a live server repeats its status every second
 _log = logging.getLogger(__name__)
-
-
-class SenderError(RuntimeError):
-    """Frames did not reach the server, or the server could not track them."""
 
 
 class Delivery:
@@ -25,24 +26,11 @@ class Delivery:
 
     def __init__(self, endpoint: str, start: protocol.Start, timeout_s: float) -> None:
         self._endpoint, self._start, self._timeout_s = endpoint, start, timeout_s
-        self._context = zmq.Context()
-        self._socket = self._context.socket(zmq.DEALER)
-        self._socket.immediate = 1  # with no server, pings must not pile up in the socket
-        self._socket.maxmsgsize = protocol.MAX_HEADER_BYTES
-        self._socket.heartbeat_ivl = 10_000  # reconnect if the link dies without a word
-        self._socket.heartbeat_timeout = 600_000
-        try:
-            self._socket.connect(endpoint)
-        except zmq.ZMQError as error:
-            self._context.destroy(linger=0)
-            raise SenderError(
-                f"cannot connect to {endpoint!r} ({error.strerror}); "
-                f"an endpoint looks like {protocol.DEFAULT_ENDPOINT}"
-            ) from None
-
+        self._socket = connect(endpoint, protocol.MAX_HEADER_BYTES)
         self._changed = threading.Condition()  # guards everything below
-        self._held: dict[int, tuple[protocol.FrameHeader, Image]] = {}
-        self._sent = 0
+        self._held: dict[int, tuple[protocol.FrameHeader, list[Image]]] = {}
+        self._notes: deque[Note] = deque()
+        self._sent = self._noted = 0
         self._end: protocol.End | None = None
         self._heard = time.monotonic()
         self._next_ping = 0.0
@@ -56,12 +44,25 @@ class Delivery:
         self._thread = threading.Thread(target=self._run, name="livelineage-sender", daemon=True)
         self._thread.start()
 
-    def put(self, header: protocol.FrameHeader, pixels: Image) -> None:
-        """Queue the next frame."""
+    @property
+    def answering(self) -> bool:
+        """Whether the run is open and the server has spoken lately."""
+        heard = time.monotonic() - self._heard < _ANSWER_S
+        return heard and self.status is not None and self.failure is None
+
+    def put(self, header: protocol.FrameHeader, pixels: list[Image]) -> None:
+        """Queue the next frame, as one image for each channel."""
         with self._changed:
             self._held[header.index] = header, pixels
-            self.held_bytes += pixels.nbytes
+            self.held_bytes += sum(image.nbytes for image in pixels)
             self.queued += 1
+        self._waker.wake()
+
+    def note(self, note: Note) -> None:
+        """Queue a note for the run's record."""
+        with self._changed:
+            self._notes.append(note)
+            self._next_ping = 0.0
         self._waker.wake()
 
     def end(self, end: protocol.End) -> None:
@@ -120,7 +121,7 @@ class Delivery:
                 self._held.clear()
                 self._changed.notify_all()
         finally:
-            self._context.destroy(linger=0)
+            self._socket.close()
             self._waker.close()
 
     def _receive(self) -> None:
@@ -128,8 +129,13 @@ class Delivery:
             reply = protocol.decode_reply(self._socket.recv_multipart()[0])
             if isinstance(reply, protocol.Error):
                 raise SenderError(f"the server at {self._endpoint} reports: {reply.message}")
+            if not isinstance(reply, protocol.Status):
+                continue
+            while self._notes and self._noted < reply.noted:
+                self._notes.popleft()
+                self._noted, self._next_ping = self._noted + 1, 0.0
             for index in range(self.status.released if self.status else 0, reply.released):
-                self.held_bytes -= self._held.pop(index)[1].nbytes
+                self.held_bytes -= sum(image.nbytes for image in self._held.pop(index)[1])
             self._sent = reply.received if reply.resend else max(self._sent, reply.received)
             self.status, self._heard = reply, time.monotonic()
 
@@ -137,7 +143,7 @@ class Delivery:
         with suppress(zmq.Again):  # not connected: try again on the next round
             while self.status and self._sent < min(self.queued, self.status.credit):
                 header, pixels = self._held[self._sent]
-                parts = protocol.encode(header), pixels.data
+                parts = protocol.encode(header), *(image.data for image in pixels)
                 self._socket.send_multipart(parts, zmq.NOBLOCK, copy=False)
                 self._sent += 1
                 if self._end is not None and self._sent == self.queued:
@@ -149,9 +155,11 @@ class Delivery:
     def _heartbeat(self) -> protocol.Request:
         if self.status is None:
             return self._start
-        if self._end is not None and self._sent == self.queued:
+        if self._end is not None and self._sent == self.queued and not self._notes:
             return self._end
-        return protocol.Ping(token=self._start.token, sent=self._sent)
+        notes = tuple(islice(self._notes, protocol.MAX_NOTES))
+        token = self._start.token
+        return protocol.Ping(token=token, sent=self._sent, first_note=self._noted, notes=notes)
 
     def _warn_of_silence(self) -> None:
         silent = time.monotonic() - self._heard > self._timeout_s + 2 * _PING_S

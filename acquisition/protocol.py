@@ -15,11 +15,26 @@ from pydantic import (
     model_validator,
 )
 
-from livelineage.acquisition.stream import Image, StreamInfo, check_frame_size, explain
+from livelineage.acquisition.notes import Note
+from livelineage.acquisition.stream import (
+    MAX_CHANNELS,
+    ChannelName,
+    Frame,
+    Image,
+    Offset,
+    StreamInfo,
+    check_frame_size,
+    explain,
+)
 
 VERSION = 1
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5871"
 MAX_HEADER_BYTES = 2**16
+MAX_OPEN_RUNS = 128
+MAX_NOTES = 8
+"""In one ping, so that the longest still fit its header."""
+RENEW_S = 1.0
+"""How often a subscriber repeats an unanswered request."""
 
 PixelType = Literal[
     "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64",
@@ -46,6 +61,7 @@ def _check_name(name: str) -> str:
     return name
 
 
+RunName = Annotated[str, AfterValidator(_check_name)]
 _Count = Annotated[int, Field(ge=0, lt=2**53)]
 _Offset = Annotated[float, Field(ge=-1e9, le=1e9)]
 
@@ -62,12 +78,12 @@ class Start(_Request):
     """Opens a run. Repeating it is harmless."""
 
     type: Literal["start"] = "start"
-    name: Annotated[str, AfterValidator(_check_name)]
+    name: RunName
     stream: StreamInfo = StreamInfo()
 
 
 class FrameHeader(_Request):
-    """Describes the pixels in the next part of the message."""
+    """Describes the pixels in the next parts of the message."""
 
     type: Literal["frame"] = "frame"
     index: _Count
@@ -75,10 +91,11 @@ class FrameHeader(_Request):
     dtype: PixelType
     time_s: float | None = None
     offset_um: tuple[_Offset, _Offset, _Offset] = (0.0, 0.0, 0.0)
+    channels: Annotated[tuple[ChannelName, ...], Field(max_length=MAX_CHANNELS)] = ()
 
     @model_validator(mode="after")
     def _within_limit(self) -> Self:
-        check_frame_size(self.shape, np.dtype(self.dtype))
+        check_frame_size((1 + len(self.channels), *self.shape), np.dtype(self.dtype))
         return self
 
 
@@ -87,6 +104,8 @@ class Ping(_Request):
 
     type: Literal["ping"] = "ping"
     sent: _Count
+    first_note: _Count = 0
+    notes: Annotated[tuple[Note, ...], Field(max_length=MAX_NOTES)] = ()
 
 
 class End(_Request):
@@ -96,6 +115,14 @@ class End(_Request):
     sent: _Count
     skipped: _Count = 0
     interrupted: Annotated[str, Field(max_length=2000)] | None = None
+
+
+class Subscribe(_Request):
+    """Asks for one update of the run with this name, or else with this token."""
+
+    type: Literal["subscribe"] = "subscribe"
+    name: RunName | None = None
+    index: _Count = 0
 
 
 class _Reply(BaseModel):
@@ -114,6 +141,7 @@ class Status(_Reply):
     tracked: _Count
     released: _Count
     credit: _Count
+    noted: _Count = 0
     resend: bool = False
     finished: bool = False
 
@@ -127,8 +155,28 @@ class Error(_Reply):
     message: str
 
 
-Request = Start | FrameHeader | Ping | End
-Reply = Status | Error
+class FrameFacts(BaseModel):
+    """The fields of a `Snapshot` that are not arrays."""
+
+    t: int
+    time_s: float | None = None
+    interval_s: float | None = None
+    shape: tuple[int, ...]
+    offset_um: Offset
+    drift_um: Offset
+
+
+class UpdateHeader(_Reply):
+    """Describes the tables in the next parts of the message."""
+
+    type: Literal["update"] = "update"
+    index: _Count
+    finished: bool
+    frames: tuple[FrameFacts, ...]
+
+
+Request = Start | FrameHeader | Ping | End | Subscribe
+Reply = Status | Error | UpdateHeader
 _M = TypeVar("_M")
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="type")])
 _REPLY: TypeAdapter[Reply] = TypeAdapter(Annotated[Reply, Field(discriminator="type")])
@@ -143,30 +191,36 @@ def encode(message: Request | Reply) -> bytes:
     return message.model_dump_json(exclude_none=True).encode()
 
 
-def wire_pixels(image: Image) -> Image:
-    """A copy of an image in the protocol's layout: C order, little-endian."""
-    return np.array(image, dtype=image.dtype.newbyteorder("<"), order="C")
+def wire_pixels(image: Image, *, copy: bool = True) -> Image:
+    """An image in the protocol's layout: C order, little-endian."""
+    return np.array(image, dtype=image.dtype.newbyteorder("<"), order="C", copy=copy or None)
 
 
-def decode_request(parts: Sequence[memoryview]) -> tuple[Request, Image | None]:
-    """Validate a sender's message. The image, if there is one, shares the message's memory."""
+def decode_request(parts: Sequence[memoryview]) -> tuple[Request, Frame | None]:
+    """Validate a sender's message. The frame, if there is one, shares the message's memory."""
     request = _decode(_REQUEST, parts[0])
-    expected = 2 if isinstance(request, FrameHeader) else 1
+    expected = 2 + len(request.channels) if isinstance(request, FrameHeader) else 1
     if len(parts) != expected:
         raise ProtocolError(
             "malformed", f"a {request.type} message has {expected} part(s), not {len(parts)}"
         )
     if not isinstance(request, FrameHeader):
         return request, None
-    dtype = np.dtype(request.dtype).newbyteorder("<")
-    if (size := check_frame_size(request.shape, dtype)) != parts[1].nbytes:
+    image, *others = (_pixels(request, part) for part in parts[1:])
+    channels = dict(zip(request.channels, others, strict=True))
+    return request, Frame(image, request.time_s, request.offset_um, channels)
+
+
+def _pixels(header: FrameHeader, part: memoryview) -> Image:
+    dtype = np.dtype(header.dtype).newbyteorder("<")
+    if (size := check_frame_size(header.shape, dtype)) != part.nbytes:
         raise ProtocolError(
             "malformed",
-            f"frame {request.index} should have {size} bytes of pixels, not {parts[1].nbytes}",
+            f"frame {header.index} should have {size} bytes of pixels, not {part.nbytes}",
         )
-    image = np.frombuffer(parts[1], dtype).reshape(request.shape)
+    image = np.frombuffer(part, dtype).reshape(header.shape)
     # Small messages lie unaligned in a shared buffer, and only those are copied.
-    return request, np.require(image, requirements=["ALIGNED", "WRITEABLE"])
+    return np.require(image, requirements=["ALIGNED", "WRITEABLE"])
 
 
 def decode_reply(header: bytes) -> Reply:

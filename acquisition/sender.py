@@ -3,7 +3,8 @@
 import logging
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from types import TracebackType
 from typing import Self
 
@@ -11,9 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from livelineage.acquisition import protocol
-from livelineage.acquisition.delivery import Delivery, SenderError
-from livelineage.acquisition.stream import explain
+from livelineage.acquisition.connection import SenderError
+from livelineage.acquisition.delivery import Delivery
+from livelineage.acquisition.notes import Note
+from livelineage.acquisition.stream import Frame, explain
 
+MEMORY_LIMIT = 4 * 2**30
 _log = logging.getLogger(__name__)
 
 
@@ -34,6 +38,11 @@ class Sender:
         Index of the stage position, for the run's record.
     images
         Where the images are saved, for the run's record.
+    channels
+        Names of the other channels, in which each nucleus is measured.
+    affine
+        In place of `voxel_size` for a skewed stack: the 3 × 3 matrix from (plane, row, column)
+        to micrometres of z, y, x.
     memory_limit
         Bytes of frames that may wait for the server. One frame is always allowed.
     timeout_s
@@ -54,7 +63,9 @@ class Sender:
         interval_s: float | None = None,
         position: int = 0,
         images: str | None = None,
-        memory_limit: int = 4 * 2**30,
+        channels: Sequence[str] = (),
+        affine: ArrayLike | None = None,
+        memory_limit: int = MEMORY_LIMIT,
         timeout_s: float = 30.0,
     ) -> None:
         stream = {
@@ -62,6 +73,8 @@ class Sender:
             "interval_s": interval_s,
             "position": position,
             "images": images,
+            "channels": channels,
+            "affine": affine,
         }
         try:
             self._start = protocol.Start.model_validate(
@@ -69,12 +82,23 @@ class Sender:
             )
         except ValueError as error:
             raise SenderError(explain(error)) from None
+        self.endpoint, self.token, self.stream = endpoint, self._start.token, self._start.stream
         self._memory_limit = memory_limit
         self._lock = threading.Lock()
         self._skipped = 0
         self._first_skip = ""
         self._closed = False
         self._delivery = Delivery(endpoint, self._start, timeout_s)
+
+    @property
+    def answering(self) -> bool:
+        """Whether the server has accepted the run and was heard in the last seconds."""
+        return self._delivery.answering
+
+    @property
+    def failure(self) -> str | None:
+        """Why the server refused or gave up the run, if it did."""
+        return self._delivery.failure
 
     @property
     def tracked(self) -> int:
@@ -96,23 +120,37 @@ class Sender:
         image: ArrayLike,
         time_s: float | None = None,
         offset_um: Sequence[float] = (0.0, 0.0, 0.0),
+        channels: Mapping[str, ArrayLike] | None = None,
+        *,
+        copy: bool = True,
     ) -> bool:
         """Queue a copy of one time point, (z, y, x) or (y, x), and return at once.
 
         `offset_um` is where the image's first voxel lies relative to the first frame's, as
-        z, y, x. Nothing is raised into the acquisition: a frame that cannot be queued is logged
-        and counted, False is returned, and `close` raises.
+        z, y, x. `channels` holds the images of other channels, by name. With `copy=False` the
+        arrays must never change again.
+
+        Nothing is raised into the acquisition: a frame that cannot be queued is logged and
+        counted, False is returned, and `close` raises.
         """
         with self._lock:
             number = self._delivery.queued + self._skipped
             try:
-                self._queue(image, self._start.stream.time_of(number, time_s), offset_um)
+                others = {name: np.asarray(each) for name, each in (channels or {}).items()}
+                z, y, x = offset_um
+                time_s = self.stream.time_of(number, time_s)
+                self._queue(Frame(np.asarray(image), time_s, (z, y, x), others), copy)
             except Exception as error:
                 self._skipped += 1
                 self._first_skip = self._first_skip or f"frame {number}: {explain(error)}"
                 _log.error("Frame %d will not be tracked: %s", number, explain(error))
                 return False
             return True
+
+    def note(self, note: Note) -> None:
+        """Add a trigger or an incident to the run's record. Returns at once."""
+        if not self.failure:
+            self._delivery.note(note)
 
     def wait(self, backlog: int = 0) -> None:
         """Block until the run is accepted and at most `backlog` frames are left to track.
@@ -147,6 +185,14 @@ class Sender:
         if self._skipped:
             raise SenderError(f"{self._skipped} frame(s) were skipped, first {self._first_skip}")
 
+    def abandon(self) -> None:
+        """Close without waiting for a server that does not answer, and without raising."""
+        if self.answering:
+            with suppress(SenderError):
+                self.close("abandoned by the sender")
+        self._closed = True
+        self._delivery.stop()
+
     def __enter__(self) -> Self:
         return self
 
@@ -159,29 +205,34 @@ class Sender:
         if error is None:
             self.close()
         elif isinstance(error, SenderError):
-            self._closed = True
-            self._delivery.stop()
+            self.abandon()
         else:
             try:
                 self.close(interrupted=explain(error))
             except SenderError as second:  # the acquisition's own error matters more
                 _log.error("%s", second)
 
-    def _queue(self, image: ArrayLike, time_s: float | None, offset_um: Sequence[float]) -> None:
+    def _queue(self, frame: Frame, copy: bool) -> None:
         if self._closed or self._delivery.failure:
             raise SenderError(self._delivery.failure or "the sender is closed")
-        array = np.asarray(image)
+        array = frame.image
+        for name, other in frame.channels.items():
+            if name not in self.stream.channels:
+                raise SenderError(f"{name!r} is not one of the sender's channels")
+            if (other.shape, other.dtype) != (array.shape, array.dtype):
+                raise SenderError(f"channel {name!r} differs from the nuclei's in shape or type")
         header = protocol.FrameHeader.model_validate(
             {
                 "token": self._start.token,
                 "index": self._delivery.queued,
                 "shape": array.shape,
                 "dtype": array.dtype.name,
-                "time_s": time_s,
-                "offset_um": offset_um,
+                "time_s": frame.time_s,
+                "offset_um": frame.offset_um,
+                "channels": tuple(frame.channels),
             }
         )
-        held = self._delivery.held_bytes
-        if held and held + array.nbytes > self._memory_limit:
+        held, images = self._delivery.held_bytes, [array, *frame.channels.values()]
+        if held and held + len(images) * array.nbytes > self._memory_limit:
             raise SenderError(f"{self.backlog} waiting frames already fill the memory_limit")
-        self._delivery.put(header, protocol.wire_pixels(array))
+        self._delivery.put(header, [protocol.wire_pixels(each, copy=copy) for each in images])

@@ -1,19 +1,22 @@
 """What every source of images provides, whether it is a file or a microscope."""
 
 import math
-from dataclasses import dataclass
-from typing import Annotated, Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 MAX_FRAME_BYTES = 8 * 2**30
 """Eight times a 16-bit stack of 128 planes from a 2048 × 2048 camera."""
+MAX_CHANNELS = 16
 
 Image = NDArray[Any]
 Offset = tuple[float, float, float]
 _Length = Annotated[float, Field(ge=1e-3, le=1e3)]
+ChannelName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,64}$")]
 
 
 class StreamInfo(BaseModel):
@@ -29,6 +32,35 @@ class StreamInfo(BaseModel):
     """Index of the stage position at which the movie is taken."""
     images: Annotated[str, Field(max_length=4096)] | None = None
     """Where the images are saved."""
+    channels: Annotated[tuple[ChannelName, ...], Field(max_length=MAX_CHANNELS)] = ()
+    """The other channels, in which each nucleus is measured."""
+    affine: tuple[Offset, Offset, Offset] | None = None
+    """For a skewed stack, the matrix from (plane, row, column) to micrometres of z, y, x."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.channels)) < len(self.channels):
+            raise ValueError("two channels have the same name")
+        if self.affine is None:
+            return self
+        if self.voxel_size is not None:
+            raise ValueError("give a voxel size or an affine, not both")
+        steps = np.linalg.norm(self.matrix.clip(-1e6, 1e6), axis=0)
+        if not ((steps >= 1e-3) & (steps <= 1e3)).all():
+            raise ValueError("each column of the affine is a step of 0.001 to 1000 micrometres")
+        directions = self.matrix / steps
+        if abs(directions[:, 1] @ directions[:, 2]) > 0.01:
+            raise ValueError("the affine's last two columns, the camera's axes, are not orthogonal")
+        if abs(np.linalg.det(directions)) < 0.05:
+            raise ValueError("the affine's first column, the scan, lies in the image plane")
+        return self
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        """Turns (plane, row, column) into z, y, x, with or without an affine."""
+        if self.affine is not None:
+            return np.array(self.affine)
+        return np.diag((1.0, 1.0, 1.0, *(self.voxel_size or ()))[-3:])
 
     def time_of(self, index: int, time_s: float | None) -> float | None:
         """A frame's own time if it has one, or else the time that the interval implies."""
@@ -45,6 +77,13 @@ class Frame:
     time_s: float | None = None
     offset_um: Offset = (0.0, 0.0, 0.0)
     """Where the image's first voxel lies relative to the first frame's, as z, y, x."""
+    channels: Mapping[str, Image] = field(default_factory=dict)
+    """Those of the stream's other channels that were taken this time."""
+
+
+def intensity_column(channel: str) -> str:
+    """The column of a table of nuclei that holds their level in another channel."""
+    return f"intensity_{channel}"
 
 
 def check_frame_size(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:

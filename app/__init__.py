@@ -4,23 +4,50 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from livelineage.acquisition import Sender, SenderError
+    from livelineage.acquisition import Sender, SenderError, Subscription
+    from livelineage.acquisition.microscope.errors import MicroscopeError
     from livelineage.config import load_config
+    from livelineage.control.acquisition import acquire
+    from livelineage.control.hooks import Hook, MDAHook
+    from livelineage.control.plan import load_plan
+    from livelineage.control.rig import open_rig
     from livelineage.errors import RunError
     from livelineage.store import Run
     from livelineage.tracker import Settings, Tracker
 
-__all__ = ["Run", "RunError", "Sender", "SenderError", "Settings", "Tracker", "load_config"]
+__all__ = [
+    "Hook",
+    "MDAHook",
+    "MicroscopeError",
+    "Run",
+    "RunError",
+    "Sender",
+    "SenderError",
+    "Settings",
+    "Subscription",
+    "Tracker",
+    "acquire",
+    "load_config",
+    "load_plan",
+    "open_rig",
+]
 
 # Names load on first use, so that an acquisition script never imports the tracker's compiler.
 _HOMES = {
+    "Hook": "control.hooks",
+    "MDAHook": "control.hooks",
+    "MicroscopeError": "acquisition.microscope.errors",
     "Run": "store",
     "RunError": "errors",
     "Sender": "acquisition",
     "SenderError": "acquisition",
     "Settings": "tracker.settings",
+    "Subscription": "acquisition",
     "Tracker": "tracker",
+    "acquire": "control.acquisition",
     "load_config": "config",
+    "load_plan": "control.plan",
+    "open_rig": "control.rig",
 }
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from livelineage.acquisition.updates import places
+from livelineage.deskew import Deskew
 from livelineage.store import FrameRecord, Run
 
 PICTURE = "tracks.png"
@@ -21,10 +23,13 @@ _COLOURS = [
 ]
 
 
-def draw_tracks(run: Run, image: NDArray[np.generic], t: int) -> Path:
+def draw_tracks(run: Run, image: NDArray[np.generic], t: int, deskew: Deskew | None = None) -> Path:
     """Save, in the run's folder, frame `t` seen along z with each nucleus and its trail."""
     frames = list(run.frames(max(t + 1 - TRAIL_FRAMES, 0)))
-    voxel_size = run.info.voxel_size
+    nuclei = np.concatenate([frame.nuclei for frame in frames])
+    voxel_size, points = run.info.voxel_size, places(nuclei) - frames[-1].offset_um
+    if deskew:
+        voxel_size, image, points = deskew.voxel_size, deskew(image), deskew.upright(points)
     pixel = np.array(voxel_size[-2:] if voxel_size else (1.0, 1.0))
     extent = pixel * image.shape[-2:]
     zoom = _LONG_SIDE / extent.max()
@@ -33,8 +38,7 @@ def draw_tracks(run: Run, image: NDArray[np.generic], t: int) -> Path:
     canvas = Image.new("RGB", (max(width, 720), height + _CAPTION_HEIGHT))
     canvas.paste(_project(image).resize((width, height), Image.Resampling.BILINEAR))
     draw = ImageDraw.Draw(canvas)
-    corner = np.array(frames[-1].offset_um[1:]) - pixel / 2
-    _draw_nuclei(draw, frames, corner, zoom)
+    _draw_nuclei(draw, frames, nuclei, (points[:, 1:] + pixel / 2)[:, ::-1] * zoom, zoom)
 
     draw.rectangle((0, height, canvas.width, canvas.height), fill="black")
     middle, font = height + _CAPTION_HEIGHT // 2, ImageFont.load_default(15)
@@ -65,13 +69,12 @@ def _project(image: NDArray[np.generic]) -> Image.Image:
 def _draw_nuclei(
     draw: ImageDraw.ImageDraw,
     frames: Sequence[FrameRecord],
-    corner: NDArray[np.float64],
+    nuclei: NDArray[np.void],
+    points: NDArray[np.float64],
     zoom: float,
 ) -> None:
-    nuclei = np.concatenate([frame.nuclei for frame in frames])
     if not len(nuclei):
         return
-    points = (np.column_stack([nuclei["y"], nuclei["x"]]) - corner)[:, ::-1] * zoom
     order = np.argsort(nuclei["id"])
     slot = np.searchsorted(nuclei["id"], nuclei["parent_id"], sorter=order)
     parent = order[slot.clip(max=len(order) - 1)]

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,11 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from livelineage import tracker
+from livelineage.acquisition.notes import Note
 from livelineage.acquisition.stream import Frame, Image, StreamInfo, explain
+from livelineage.acquisition.updates import Update
+from livelineage.announcer import Announcer
 from livelineage.config import Config
 from livelineage.errors import RunError
 from livelineage.picture import draw_tracks
 from livelineage.store import Run, RunInfo, RunWriter, State, schema
+from livelineage.stream_tracker import StreamTracker
 from livelineage.tracker.results import FrameResult
 
 if TYPE_CHECKING:
@@ -28,23 +32,22 @@ _log = logging.getLogger(__name__)
 class Recorder:
     """A tracker and the run that it fills. It must be closed, whatever happens."""
 
-    def __init__(self, folder: Path, stream: StreamInfo, config: Config, device: "Device") -> None:
+    def __init__(
+        self,
+        folder: Path,
+        stream: StreamInfo,
+        config: Config,
+        device: "Device",
+        publish: Callable[[Update], None] | None = None,
+    ) -> None:
         self.folder = folder
         self.tracked = 0
         self._stream = stream
         self._seconds: defaultdict[str, float] = defaultdict(float)
         self._last_image: Image | None = None
         self._unstored: tuple[Frame, FrameResult] | None = None
-        try:
-            self._tracker = tracker.Tracker(
-                stream.voxel_size,
-                settings=config.settings,
-                device=device,
-                mask=config.mask,
-                stage_timer=self.stage,
-            )
-        except ValueError as error:
-            raise RunError(explain(error)) from error
+        self._tracker = StreamTracker(stream, config, device, self.stage)
+        self._announcer = Announcer(stream, publish) if publish else None
         info = RunInfo(
             software=f"livelineage {version('livelineage')}",
             started=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -54,8 +57,10 @@ class Recorder:
             mask=None if config.mask is None else schema.MASK,
             images=stream.images,
             voxel_size=stream.voxel_size,
+            affine=stream.affine,
+            channels=stream.channels,
             interval_s=stream.interval_s,
-            length_unit="pixel" if stream.voxel_size is None else "um",
+            length_unit="um" if stream.voxel_size or stream.affine else "pixel",
         )
         self._writer = RunWriter(folder, info, config.mask)
 
@@ -70,16 +75,23 @@ class Recorder:
 
     def add(self, frame: Frame) -> FrameResult:
         """Track and store the next frame, or raise RunError naming it."""
-        time_s = self._stream.time_of(self.tracked, frame.time_s)
+        frame = replace(frame, time_s=self._stream.time_of(self.tracked, frame.time_s))
         try:
-            result = self._tracker.step(frame.image, time_s=time_s, offset_um=frame.offset_um)
+            result = self._tracker.step(frame)
         except tracker.FrameError as error:
             raise RunError(str(error)) from error
         except MemoryError as error:
             raise RunError(f"frame {self.tracked}: out of memory; crop the images") from error
-        self._unstored = replace(frame, time_s=time_s), result
+        self._unstored = frame, result
         self._store()
+        if self._announcer:
+            with self.stage("announce"):
+                self._announcer.add(frame, result, self._tracker.predict())
         return result
+
+    def note(self, note: Note) -> None:
+        """Store a trigger or an incident."""
+        self._writer.note(note)
 
     def close(self, state: State, reason: str | None = None, skipped: int = 0) -> None:
         """Make every tracked frame final and record how the run ended. An empty run is removed."""
@@ -88,7 +100,10 @@ class Recorder:
             return
         try:
             self._store()  # after a failed write, so that later frames never follow a hole
-            self._writer.flush(self._stream.position, self._tracker.finish())
+            final = self._tracker.finish()
+            self._writer.flush(self._stream.position, final)
+            if self._announcer:
+                self._announcer.finish(final)
             self._draw(self._last_image)
         except Exception as error:
             state, reason = "failed", reason or explain(error)
@@ -116,6 +131,6 @@ class Recorder:
     def _draw(self, image: Image) -> None:
         try:
             with self.stage("picture"):
-                draw_tracks(Run(self.folder), image, self.tracked - 1)
+                draw_tracks(Run(self.folder), image, self.tracked - 1, self._tracker.deskew)
         except Exception as error:  # the tracks are stored, and matter more than their picture
             _log.warning("No picture for %s: %s", self.folder, explain(error))

@@ -64,6 +64,8 @@ def test_every_requirement_is_pinned_within_its_bounds(root, project):
     for text in (
         *project["project"]["dependencies"],
         *project["project"]["optional-dependencies"]["train"],
+        *project["project"]["optional-dependencies"]["microscope"],
+        *project["project"]["optional-dependencies"]["demo"][1:],
         *project["dependency-groups"]["dev"],
     ):
         requirement = Requirement(text)

@@ -9,7 +9,13 @@ from pathlib import Path
 import numpy as np
 from tifffile import TiffFile
 
-from livelineage.acquisition.stream import Frame, Image, StreamInfo, check_frame_size, explain
+from livelineage.acquisition.stream import (
+    MAX_CHANNELS,
+    Frame,
+    StreamInfo,
+    check_frame_size,
+    explain,
+)
 from livelineage.acquisition.tiff.axes import Axes, choose, choose_channel, resolve_axes
 from livelineage.acquisition.tiff.errors import InputError, reading
 from livelineage.acquisition.tiff.files import find_files, pick_time_series
@@ -18,7 +24,7 @@ from livelineage.acquisition.tiff.stack import Stack
 
 
 class TiffMovie:
-    """The frames of one channel and position. The options are those of `livelineage track`.
+    """The frames of one position. The options are those of `livelineage track`.
 
     Opening reads only the first file's metadata, and raises InputError if the movie's meaning
     is not clear. Iterating raises InputError at the first frame that cannot be read.
@@ -61,6 +67,9 @@ class TiffMovie:
             if count == 1:
                 self._position = choose("position", layout.size("P"), position, self.notes)
             self._channel = choose_channel(stack, layout, channel, self.notes)
+            # The other colours of a colour image are no channels of the microscope.
+            measured = layout.size("C") <= MAX_CHANNELS + 1 and "S" not in stack.axes
+            self._others = [c for c in range(layout.size("C") * measured) if c != self._channel]
             self._per_file = layout.size("T")
             self.shape, self._dtype = layout.frame_shape, stack.dtype
             self._check_frames()
@@ -71,11 +80,11 @@ class TiffMovie:
 
     def __iter__(self) -> Iterator[Frame]:
         # The next frame is read while the caller works on this one.
-        with closing(self._images()) as images, ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(next, images, None)
-            while (image := ahead.result()) is not None:
-                ahead = reader.submit(next, images, None)
-                yield Frame(image)
+        with closing(self._frames()) as frames, ThreadPoolExecutor(1) as reader:
+            ahead = reader.submit(next, frames, None)
+            while (frame := ahead.result()) is not None:
+                ahead = reader.submit(next, frames, None)
+                yield frame
 
     def _open(self, tif: TiffFile) -> tuple[Stack, Axes]:
         stack = Stack(tif, self._series)
@@ -90,7 +99,7 @@ class TiffMovie:
         if self._dtype.kind not in "buif":
             raise InputError(f"pixels of type {self._dtype} cannot be tracked")
         try:
-            check_frame_size(self.shape, self._dtype)
+            check_frame_size((1 + len(self._others), *self.shape), self._dtype)
         except ValueError as error:
             raise InputError(f"{error}, or pass --axes if its planes are time points") from None
 
@@ -112,6 +121,7 @@ class TiffMovie:
                     "voxel_size": None if None in size else size,
                     "interval_s": scale.interval_s if interval_s is None else interval_s,
                     "position": self._series or self._position,
+                    "channels": [str(channel) for channel in self._others],
                     "images": origin.encode(errors="replace").decode(),  # a path need not be text
                 }
             )
@@ -120,7 +130,7 @@ class TiffMovie:
                 f"{explain(error)}; pass --voxel-size in micrometres and --interval in seconds"
             ) from None
 
-    def _images(self) -> Generator[Image, None, None]:
+    def _frames(self) -> Generator[Frame, None, None]:
         for number, file in enumerate(self._files):
             first = number * self._per_file
             with ExitStack() as opened:
@@ -129,8 +139,15 @@ class TiffMovie:
                     self._check_like_first(stack, layout)
                 for t in range(self._per_file):
                     with reading(f"frame {first + t} ({file})"):
-                        image = stack.read(layout.index(t, self._channel, self._position))
-                    yield np.ascontiguousarray(image.transpose(layout.frame_order))
+                        images = {
+                            str(c): np.ascontiguousarray(
+                                stack.read(layout.index(t, c, self._position)).transpose(
+                                    layout.frame_order
+                                )
+                            )
+                            for c in (self._channel, *self._others)
+                        }
+                    yield Frame(images.pop(str(self._channel)), channels=images)
 
     def _check_like_first(self, stack: Stack, layout: Axes) -> None:
         if (layout.frame_shape, stack.dtype) != (self.shape, self._dtype):
@@ -140,8 +157,10 @@ class TiffMovie:
             )
         if layout.size("T") != self._per_file:
             raise InputError(f"it holds {layout.size('T')} time points, not {self._per_file}")
-        if layout.size("C") <= self._channel or layout.size("P") <= self._position:
-            raise InputError("it lacks the chosen channel or position")
+        if layout.size("P") <= self._position:
+            raise InputError("it lacks the chosen position")
+        if layout.size("C") <= max([self._channel, *self._others]):
+            raise InputError("it lacks a channel that the first file has")
 
 
 def _spans_files(file: Path) -> bool:

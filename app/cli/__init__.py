@@ -8,7 +8,10 @@ from typing import Annotated
 import typer
 
 from livelineage.acquisition import SenderError
+from livelineage.acquisition.microscope.errors import MicroscopeError
 from livelineage.acquisition.tiff import InputError
+from livelineage.cli.acquire import acquire
+from livelineage.cli.calibrate import calibrate
 from livelineage.cli.console import say
 from livelineage.cli.demo import demo
 from livelineage.cli.export import export
@@ -24,7 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, track, serve, replay, export):
+for command in (demo, track, serve, replay, acquire, calibrate, export):
     app.command()(command)
 
 
@@ -49,6 +52,6 @@ def main() -> None:
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
     try:
         app(prog_name="livelineage")
-    except (ConfigError, InputError, RunError, SenderError, OSError) as error:
+    except (ConfigError, InputError, MicroscopeError, RunError, SenderError, OSError) as error:
         say(f"Error: {error}", "bold red", error=True)
         sys.exit(1)

@@ -1,5 +1,7 @@
 """What the commands print."""
 
+import logging
+
 from rich import progress
 from rich.console import Console
 
@@ -23,6 +25,12 @@ def say(text: str, style: str | None = None, *, error: bool = False) -> None:
 def warn(text: str) -> None:
     """Print something that the user should check."""
     say(text, "yellow", error=True)
+
+
+def show_log() -> None:
+    """Print what a long-running command logs."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("livelineage").setLevel(logging.INFO)
 
 
 def progress_bar() -> progress.Progress:

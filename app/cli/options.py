@@ -46,6 +46,7 @@ Position = Annotated[int | None, typer.Option(metavar="N", help="The stage posit
 ConfigPath = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="A TOML file of settings.")
 ]
+PlanPath = Annotated[Path, typer.Argument(metavar="PLAN.toml", help="The plan of the time-lapse.")]
 DeviceOption = Annotated[
     DeviceName, typer.Option("--device", help="auto takes a GPU if it agrees with the CPU.")
 ]

@@ -60,7 +60,7 @@ def stream(frames: Iterable[Frame], count: int, sender: Sender, rate: float | No
             if rate:
                 time.sleep(max(0, began + index / rate - time.monotonic()))
             sender.wait(backlog=_AHEAD)
-            sender.send(frame.image, frame.time_s, frame.offset_um)
+            sender.send(frame.image, frame.time_s, frame.offset_um, frame.channels)
             bar.update(task, completed=sender.tracked)
         sender.wait()
         bar.update(task, completed=sender.tracked)

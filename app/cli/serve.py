@@ -1,6 +1,5 @@
 """`livelineage serve`."""
 
-import logging
 import tempfile
 import time
 from pathlib import Path
@@ -11,7 +10,7 @@ import typer
 from livelineage import tracker
 from livelineage.acquisition.protocol import DEFAULT_ENDPOINT
 from livelineage.cli import options
-from livelineage.cli.console import say, warn
+from livelineage.cli.console import say, show_log, warn
 from livelineage.cli.signals import stop_requests
 from livelineage.errors import RunError
 from livelineage.server import Server
@@ -29,8 +28,7 @@ def serve(
     settings = options.read_config(config)
     _check_writable(out)
     chosen = options.open_device(device)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("livelineage").setLevel(logging.INFO)
+    show_log()
     with stop_requests() as stop_requested, Server(out, listen, settings, chosen) as server:
         say(f"Listening on {server.endpoint}", "bold")
         if not server.endpoint.startswith(("tcp://127.", "tcp://[::1]", "ipc://")):

@@ -31,7 +31,7 @@ def export(run: Run, file: Path, kind: Format | None = None, *, overwrite: bool 
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as sink:
-            count = write_csv(run.frames(), sink)
+            count = write_csv(run.frames(), run.info.channels, sink)
         partial.replace(file)
     except OSError as error:
         raise RunError(f"cannot write {file}: {error.strerror or error}") from error

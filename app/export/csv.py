@@ -1,12 +1,15 @@
 """One row for each nucleus and frame."""
 
-from collections.abc import Iterable
+import io
+from collections.abc import Iterable, Sequence
+from csv import writer
 from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv
 
+from livelineage.acquisition.stream import intensity_column
 from livelineage.store import FrameRecord
 
 # Scripts rely on this order: new columns go at the end.
@@ -18,12 +21,14 @@ COLUMNS = (
 _DECIMALS = 4
 
 
-def write_csv(frames: Iterable[FrameRecord], sink: BinaryIO) -> int:
+def write_csv(frames: Iterable[FrameRecord], channels: Sequence[str], sink: BinaryIO) -> int:
     """Stream frames to an open file, and return the number of rows."""
-    sink.write(",".join(COLUMNS).encode() + b"\n")
+    columns, header = [*COLUMNS, *map(intensity_column, channels)], io.StringIO()
+    writer(header, lineterminator="\n").writerow(columns)  # Arrow would quote every name
+    sink.write(header.getvalue().encode())
     count = 0
     for frame in frames:
-        table = pa.table({name: _column(frame, name) for name in COLUMNS})
+        table = pa.table({name: _column(frame, name) for name in columns})
         csv.write_csv(table, sink, csv.WriteOptions(include_header=False, batch_size=2**14))
         count += len(frame.nuclei)
     return count
@@ -36,8 +41,8 @@ def _column(frame: FrameRecord, name: str) -> pa.Array:
     if name == "position":
         return pa.repeat(frame.position, len(frame.nuclei))
     values = frame.nuclei[name]
-    if name == "intensity":  # float images come on any scale, so keep digits, not decimals
-        return pa.array(values.astype(np.float32))
+    if name.startswith("intensity"):  # images come on any scale, so keep digits, not decimals
+        return pa.array(values.astype(np.float32), from_pandas=True)  # NaN is left empty
     if values.dtype.kind == "f":
         return pa.array(values.round(_DECIMALS) + 0.0)  # adding 0 turns -0 into 0
     return pa.array(values.astype(np.int64))

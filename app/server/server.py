@@ -12,17 +12,18 @@ from typing import TYPE_CHECKING, Self
 import zmq
 
 from livelineage.acquisition import protocol
-from livelineage.acquisition.stream import MAX_FRAME_BYTES, Frame, Image, explain
+from livelineage.acquisition.protocol import MAX_OPEN_RUNS
+from livelineage.acquisition.stream import MAX_FRAME_BYTES, Frame, explain
 from livelineage.acquisition.waker import Waker
 from livelineage.config import Config
 from livelineage.errors import RunError
 from livelineage.recorder import Recorder
 from livelineage.server.session import CREDIT, Session
+from livelineage.server.subscribers import Parts, Subscribers
 
 if TYPE_CHECKING:
     from livelineage.tracker import Device
 
-MAX_OPEN_RUNS = 64
 _REMEMBERED_RUNS = 1024  # closed runs whose senders may still ask how they ended
 _ROUND_MS = 250
 _REPORT_S = 1.0
@@ -47,10 +48,12 @@ class Server:
         self._out, self._config, self._device = out, config, device
         self._abandon_after_s = abandon_after_s
         self._sessions: dict[str, Session] = {}
+        self._subscribers = Subscribers()
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.ROUTER)
         self._socket.maxmsgsize = MAX_FRAME_BYTES
         self._socket.rcvhwm = CREDIT + 1  # bounds what a sender that ignores credit can queue
+        self._socket.sndhwm = 64  # and what a subscriber that never reads can
         try:
             self._socket.bind(endpoint)
         except zmq.ZMQError as error:
@@ -102,17 +105,21 @@ class Server:
         peer, *parts = self._socket.recv_multipart(copy=False)
         token = None
         try:
-            request, image = protocol.decode_request([part.buffer for part in parts])
+            request, frame = protocol.decode_request([part.buffer for part in parts])
             token = request.token
-            self._handle(peer.bytes, request, image)
+            self._handle(peer.bytes, request, frame)
         except Exception as error:  # no message may stop the server
             code = error.code if isinstance(error, protocol.ProtocolError) else "refused"
-            self._send(peer.bytes, protocol.Error(token=token, code=code, message=explain(error)))
+            reply = protocol.Error(token=token, code=code, message=explain(error))
+            self._send(peer.bytes, [protocol.encode(reply)])
             if time.monotonic() >= self._next_complaint:
                 self._next_complaint = time.monotonic() + _REPORT_S
                 _log.warning("Rejected a message: %r", explain(error))
 
-    def _handle(self, peer: bytes, request: protocol.Request, image: Image | None) -> None:
+    def _handle(self, peer: bytes, request: protocol.Request, frame: Frame | None) -> None:
+        if isinstance(request, protocol.Subscribe):
+            self._subscribers.add(peer, request)
+            return
         if isinstance(request, protocol.Start) and request.token not in self._sessions:
             self._open(request)
         if (session := self._sessions.get(request.token)) is None:
@@ -120,8 +127,10 @@ class Server:
                 "unknown_run", "no run has this token: it never started, or the server restarted"
             )
         session.peer, session.heard = peer, time.monotonic()  # a reconnection changes the peer
-        if isinstance(request, protocol.FrameHeader) and image is not None:
-            session.offer(request.index, Frame(image, request.time_s, request.offset_um))
+        if isinstance(request, protocol.FrameHeader) and frame is not None:
+            session.offer(request.index, frame)
+        elif isinstance(request, protocol.Ping):
+            session.note(request)
         elif isinstance(request, protocol.End):
             session.end(request)
         sent = request.sent if isinstance(request, protocol.Ping | protocol.End) else 0
@@ -138,12 +147,21 @@ class Server:
         )
         self._sessions[start.token] = Session(start, open_run, self._waker.wake)
 
+    def _publish(self) -> None:
+        opened = {token: each for token, each in self._sessions.items() if each.opened}
+        by_token = {token: each.updates for token, each in opened.items()}
+        by_name = {each.name: each.updates for each in opened.values()}
+        for peer, parts in self._subscribers.answers(by_name, by_token):
+            self._send(peer, parts)
+
     def _report(self) -> None:
+        self._publish()
         # Unchanged status is repeated, since pings may be stuck behind a large frame.
         now = time.monotonic()
         if repeat := now >= self._next_report:
             self._next_report = now + _REPORT_S
         for session in self._sessions.values():
+            session.updates.expire()
             reply = session.reply()
             if reply is not session.reported and (repeat or reply != session.reported):
                 self._tell(session, reply)
@@ -153,9 +171,10 @@ class Server:
     def _tell(self, session: Session, reply: protocol.Reply | None) -> None:
         if reply is not None:
             session.reported = reply
-            self._send(session.peer, reply)
+            self._send(session.peer, [protocol.encode(reply)])
 
-    def _send(self, peer: bytes, reply: protocol.Reply) -> None:
-        # A reply may be dropped, which is safe: each holds the whole state, and senders ping.
+    def _send(self, peer: bytes, parts: Parts) -> None:
+        # A reply may be dropped, which is safe: a status holds the whole state, senders ping,
+        # and subscribers ask again.
         with suppress(zmq.Again):
-            self._socket.send_multipart([peer, protocol.encode(reply)], zmq.NOBLOCK)
+            self._socket.send_multipart([peer, *parts], zmq.NOBLOCK, copy=False)

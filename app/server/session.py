@@ -8,13 +8,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from livelineage.acquisition import protocol
+from livelineage.acquisition.notes import Note
 from livelineage.acquisition.stream import Frame, explain
+from livelineage.acquisition.updates import Update
 from livelineage.errors import RunError
 from livelineage.recorder import Recorder
+from livelineage.server.subscribers import Backlog
 from livelineage.store import State
 
 CREDIT = 3
 """Frames that a run may have in memory: one being tracked, one waiting, one on the wire."""
+_MAX_UNSTORED_NOTES = 1024
+OpenRun = Callable[[Callable[[Update], None]], Recorder]
 
 _log = logging.getLogger(__name__)
 
@@ -31,18 +36,18 @@ class _Ending:
 class Session:
     """The server's side of one run. Its methods are for the socket's thread and never block."""
 
-    def __init__(
-        self, start: protocol.Start, open_run: Callable[[], Recorder], wake: Callable[[], None]
-    ) -> None:
+    def __init__(self, start: protocol.Start, open_run: OpenRun, wake: Callable[[], None]) -> None:
         self.name = start.name
         self.peer = b""
         self.heard = time.monotonic()
         self.reported: protocol.Reply | None = None
+        self.updates = Backlog()
+        self.opened = False
         self._token = start.token
         self._wake = wake
-        self._inbox: queue.SimpleQueue[Frame | _Ending] = queue.SimpleQueue()
-        self._received = self._tracked = 0
-        self._opened = self._ending = False
+        self._inbox: queue.SimpleQueue[Frame | Note | _Ending] = queue.SimpleQueue()
+        self._received = self._tracked = self._noted = 0
+        self._ending = False
         self._outcome: protocol.Reply | None = None
         self._thread = threading.Thread(target=self._run, args=[open_run], name=start.name)
         self._thread.start()
@@ -56,13 +61,20 @@ class Session:
         """The state of the run, for a sender that claims `sent` frames; None until it is open."""
         if self._outcome is not None:
             return self._outcome
-        return self._status(resend=sent > self._received) if self._opened else None
+        return self._status(resend=sent > self._received) if self.opened else None
 
     def offer(self, index: int, frame: Frame) -> None:
         """Take a frame if it is the next one and within credit. The sender repeats any other."""
         if index == self._received < self._tracked + CREDIT and not self._ending and self.active:
             self._received += 1
             self._inbox.put(frame)
+
+    def note(self, ping: protocol.Ping) -> None:
+        """Take the notes that come next. The sender repeats any other."""
+        for index, note in enumerate(ping.notes, ping.first_note):
+            if index == self._noted and self._inbox.qsize() < _MAX_UNSTORED_NOTES and self.active:
+                self._noted += 1
+                self._inbox.put(note)
 
     def end(self, end: protocol.End) -> None:
         """Close the run, unless frames are still missing."""
@@ -91,13 +103,14 @@ class Session:
             tracked=tracked,
             released=tracked,
             credit=tracked + CREDIT,
+            noted=self._noted,
             resend=resend,
             finished=finished,
         )
 
-    def _run(self, open_run: Callable[[], Recorder]) -> None:
+    def _run(self, open_run: OpenRun) -> None:
         try:
-            ending = self._track(open_run())
+            ending = self._track(open_run(self.updates.add))
             if not ending.expected:
                 raise RunError(f"{ending.reason}")
             _log.info("Run %r %s after %d frames.", self.name, ending.state, self._tracked)
@@ -105,20 +118,24 @@ class Session:
                 _log.warning("The sender of run %r skipped %d frames.", self.name, ending.skipped)
             self._outcome = self._status(finished=True)
         except Exception as error:
-            code = "failed" if self._opened else "refused"
+            code = "failed" if self.opened else "refused"
             kept = " Earlier frames are kept." if self._tracked else ""
             message = f"run {self.name!r} {code}: {explain(error)[:2000].rstrip('.')}.{kept}"
             _log.error("%s", message, exc_info=not isinstance(error, RunError))
             self._outcome = protocol.Error(token=self._token, code=code, message=message)
+        self.updates.close()
         self._inbox = queue.SimpleQueue()  # let go of frames that will never be tracked
         self._wake()
 
     def _track(self, recorder: Recorder) -> _Ending:
         _log.info("Run %r started in %s.", self.name, recorder.folder)
-        self._opened = True
+        self.opened = True
         self._wake()
         try:
-            while isinstance(item := self._inbox.get(), Frame):
+            while not isinstance(item := self._inbox.get(), _Ending):
+                if not isinstance(item, Frame):
+                    recorder.note(item)
+                    continue
                 result = recorder.add(item)
                 self._tracked = recorder.tracked
                 self._wake()

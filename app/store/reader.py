@@ -8,11 +8,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from os import PathLike, fsencode
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import numpy as np
 
+from livelineage.acquisition.notes import Incident, Trigger
+from livelineage.acquisition.tables import unpack
 from livelineage.errors import RunError
 from livelineage.store import schema
 from livelineage.tracker.results import NUCLEUS, Nuclei
@@ -21,6 +23,7 @@ _SELECT_FRAMES = """
 SELECT position, t, time_s, offset_z, offset_y, offset_x, estimates, npy
 FROM {table} JOIN frames USING (position, t) WHERE t >= ? ORDER BY position, t
 """
+_Note = TypeVar("_Note", Trigger, Incident)
 
 
 @dataclass(frozen=True)
@@ -105,11 +108,24 @@ class Run:
         parts = [frame.nuclei for frame in self.frames()]
         return np.concatenate(parts) if parts else np.empty(0, NUCLEUS)
 
+    def triggers(self) -> list[Trigger]:
+        """Every firing of a rule, with what came of it."""
+        return self._notes(Trigger, "triggers")
+
+    def incidents(self) -> list[Incident]:
+        """What went wrong at the microscope."""
+        return self._notes(Incident, "incidents")
+
+    def _notes(self, kind: type[_Note], table: str) -> list[_Note]:
+        columns = [name for name in kind.model_fields if name != "kind"]
+        rows = self._query(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
+        return [kind(**dict(zip(columns, row, strict=True))) for row in rows]
+
     def _records(self, table: str, start: int) -> Iterator[FrameRecord]:
         rows = self._query(_SELECT_FRAMES.format(table=table), start)
         for position, t, time_s, z, y, x, estimates, blob in rows:
             try:
-                values, nuclei = json.loads(estimates), schema.unpack(blob)
+                values, nuclei = json.loads(estimates), unpack(blob)
             except (ValueError, EOFError) as error:
                 raise RunError(f"frame {t} of {self.folder} is damaged: {error}") from error
             yield FrameRecord(position, t, time_s, (z, y, x), values, nuclei)

@@ -1,12 +1,8 @@
 """The run format. `docs/run-format.md` is its specification."""
 
-import io
 from typing import Any, Literal
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict
-
-from livelineage.tracker.results import Nuclei
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"LvLn")
@@ -29,6 +25,12 @@ CREATE TABLE nuclei (
     PRIMARY KEY (position, t)
 );
 CREATE TABLE provisional (position INTEGER PRIMARY KEY, t INTEGER NOT NULL, npy BLOB NOT NULL);
+CREATE TABLE triggers (
+    number INTEGER PRIMARY KEY, rule TEXT NOT NULL, t INTEGER NOT NULL, track_id INTEGER,
+    cause TEXT NOT NULL, time_s REAL NOT NULL, latency_ms REAL NOT NULL,
+    outcome TEXT NOT NULL, detail TEXT NOT NULL
+);
+CREATE TABLE incidents (time_s REAL NOT NULL, detail TEXT NOT NULL);
 """
 
 State = Literal["running", "finished", "interrupted", "failed"]
@@ -47,6 +49,8 @@ class RunInfo(BaseModel):
     mask: str | None
     images: str | None
     voxel_size: tuple[float, ...] | None
+    affine: tuple[tuple[float, ...], ...] | None = None
+    channels: tuple[str, ...] = ()
     interval_s: float | None
     length_unit: Literal["um", "pixel"]
     time_unit: Literal["s", "frame"] = "frame"
@@ -55,16 +59,3 @@ class RunInfo(BaseModel):
     reason: str | None = None
     skipped: int = 0
     stage_seconds: dict[str, float] = {}
-
-
-def pack(nuclei: Nuclei) -> memoryview:
-    """Nuclei in NumPy's .npy format, which names its own columns."""
-    buffer = io.BytesIO()
-    np.save(buffer, nuclei, allow_pickle=False)
-    return buffer.getbuffer()
-
-
-def unpack(blob: bytes) -> Nuclei:
-    """The inverse of `pack`."""
-    nuclei: Nuclei = np.load(io.BytesIO(blob), allow_pickle=False)
-    return nuclei

@@ -11,6 +11,8 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
+from livelineage.acquisition.notes import Note
+from livelineage.acquisition.tables import pack
 from livelineage.errors import RunError
 from livelineage.store import schema
 from livelineage.tracker.results import FinalFrame, FrameResult
@@ -52,9 +54,19 @@ class RunWriter:
             )
             self._db.execute(
                 "INSERT OR REPLACE INTO provisional VALUES (?, ?, ?)",
-                (position, int(result.t), schema.pack(result.nuclei)),
+                (position, int(result.t), pack(result.nuclei)),
             )
             self._insert_final(position, result.final)
+
+    def note(self, note: Note) -> None:
+        """Store a trigger or an incident."""
+        row = note.model_dump(exclude={"kind"})
+        columns, values = ", ".join(row), ", ".join("?" * len(row))
+        with self._storing(), self._db:
+            self._db.execute(
+                f"INSERT OR REPLACE INTO {note.kind}s ({columns}) VALUES ({values})",
+                list(row.values()),
+            )
 
     def flush(self, position: int, frames: Iterable[FinalFrame]) -> None:
         """Store the frames that were still provisional when the movie ended."""
@@ -122,5 +134,5 @@ class RunWriter:
             counts = len(frame.nuclei), len(parents), len(parents) - len(np.unique(parents))
             self._db.execute(
                 "INSERT INTO nuclei VALUES (?, ?, ?, ?, ?, ?)",
-                (position, int(frame.t), *counts, schema.pack(frame.nuclei)),
+                (position, int(frame.t), *counts, pack(frame.nuclei)),
             )

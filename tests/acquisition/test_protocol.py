@@ -29,7 +29,7 @@ def decode(header, *parts):
 
 
 def test_pixels_are_little_endian_in_c_order():
-    _, image = decode(FRAME, bytes([1, 0, 2, 0, 3, 0, 0, 1, 0, 2, 0, 3]))
+    image = decode(FRAME, bytes([1, 0, 2, 0, 3, 0, 0, 1, 0, 2, 0, 3]))[1].image
     assert image.tolist() == [[1, 2, 3], [256, 512, 768]]
     assert image.flags.writeable
 
@@ -44,7 +44,7 @@ def test_any_real_image_survives_the_wire(image):
     image = image.T
     header = FRAME | {"shape": image.shape, "dtype": image.dtype.name}
     _, received = decode(header, protocol.wire_pixels(image).tobytes("A"))
-    np.testing.assert_array_equal(received, image)
+    np.testing.assert_array_equal(received.image, image)
 
 
 @pytest.mark.parametrize(
@@ -78,14 +78,16 @@ def test_ordinary_names_are_kept():
     assert decode(START | {"name": "Zoë 2.5h_wt+"})[0].name == "Zoë 2.5h_wt+"
 
 
-@given(st.sampled_from([FRAME, START]), st.sampled_from([*FRAME, "name", "stream"]), JSON)
+@given(
+    st.sampled_from([FRAME, START]), st.sampled_from([*FRAME, "name", "stream", "channels"]), JSON
+)
 def test_a_changed_header_is_valid_or_a_protocol_error(header, key, value):
     try:
-        request, image = decode(header | {key: value}, *[bytes(12)] * (header is FRAME))
+        request, frame = decode(header | {key: value}, *[bytes(12)] * (header is FRAME))
     except protocol.ProtocolError:
         return
     assert request.version == 1
-    assert image is None or image.nbytes == 12
+    assert frame is None or frame.image.nbytes == 12
 
 
 @given(st.binary())

@@ -19,6 +19,7 @@ import pytest
 from PIL import Image
 
 from livelineage import Run, RunError
+from livelineage.acquisition.notes import Incident, Trigger
 from livelineage.export import Format, export
 from livelineage.picture import draw_tracks
 from livelineage.store import RunInfo, RunWriter, Summary
@@ -38,6 +39,18 @@ INFO = RunInfo(
     length_unit="um",
     time_unit="s",
 )
+TRIGGER = Trigger(
+    number=0,
+    rule="mitosis",
+    t=1,
+    track_id=1,
+    cause="it divides",
+    time_s=31.5,
+    latency_ms=80,
+    outcome="done",
+    detail="took a stack",
+)
+INCIDENT = Incident(time_s=30.5, detail="a plane is missing")
 COLUMNS = ["id", "parent_id", "t", "y", "x", "track_id", "interpolated", "division_confidence"]
 ROWS = [
     (1, -1, 0, 10, 10, 1, False, 0),
@@ -62,10 +75,12 @@ def write_run(folder):
     estimates = Estimates(*[np.float32(0.5)] * len(dataclasses.fields(Estimates)))
     writer = RunWriter(folder, INFO, None)
     for t in range(3):
-        final = (FinalFrame(t - 1, nuclei_at(t - 1)),) if t else ()
-        result = FrameResult(t, nuclei_at(t), final, nuclei_at(-1), np.empty(0, int), estimates)
+        final = (FinalFrame(t - 1, nuclei_at(t - 1), None),) if t else ()
+        result = FrameResult(t, nuclei_at(t), None, final, nuclei_at(-1), [], estimates)
         writer.add(7, result, 30.0 * t, (0, 0, 0))
-    writer.flush(7, [FinalFrame(2, nuclei_at(2))])
+    for note in (TRIGGER.model_copy(update={"detail": "replaced later"}), INCIDENT, TRIGGER):
+        writer.note(note)
+    writer.flush(7, [FinalFrame(2, nuclei_at(2), None)])
     writer.update(state="finished", shape=(4, 80, 100))
     writer.close()
     return Run(folder)
@@ -89,6 +104,7 @@ def test_a_run_reads_back(run):
     assert run.info == INFO.model_copy(update={"state": "finished", "shape": (4, 80, 100)})
     assert run.nuclei()[COLUMNS].tolist() == ROWS
     assert run.summary() == Summary(3, 6, 2, 2, linked=4, divisions=1)
+    assert (run.triggers(), run.incidents()) == ([TRIGGER], [INCIDENT])
     [last] = run.frames(start=2)
     assert (last.position, last.t, last.time_s, last.estimates["noise"]) == (7, 2, 60, 0.5)
 

@@ -1,0 +1,1 @@
+"""Bridges to Micro-Manager: planes become stacks, and stacks are taken on request."""

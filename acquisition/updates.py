@@ -1,0 +1,90 @@
+"""What subscribers learn after each frame. `docs/subscription.md` describes the fields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livelineage.acquisition import protocol
+from livelineage.acquisition.stream import Offset
+from livelineage.acquisition.tables import pack, unpack
+
+Table = NDArray[np.void]
+EVENT = np.dtype(
+    [
+        ("kind", "U8"),  # division, death or exit
+        ("id", np.int64),  # the mother, or the last nucleus of the track
+        ("track_id", np.int64),
+        ("t", np.int64),  # the first frame without it
+        ("z", np.float64),
+        ("y", np.float64),
+        ("x", np.float64),
+        ("confidence", np.float64),
+        ("withdrawn", np.bool_),
+    ]
+)
+
+
+def places(rows: Table) -> NDArray[np.float64]:
+    """The z, y and x of nuclei or events, as three columns."""
+    return np.column_stack([rows[axis] for axis in "zyx"])
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """One frame's results, provisional or final."""
+
+    t: int
+    time_s: float | None
+    interval_s: float | None
+    """Since the frame before."""
+    shape: tuple[int, ...]
+    offset_um: Offset
+    drift_um: Offset
+    """How far the specimen has moved within the image since the first frame."""
+    nuclei: Table
+    moves: NDArray[np.float64]
+    """Each nucleus's z, y, x less its parent's; NaN without one."""
+    events: Table
+
+
+@dataclass(frozen=True)
+class Update:
+    """The news that one tracked frame brings, or the end of the run."""
+
+    index: int
+    provisional: Snapshot | None
+    """None in the last update of a run."""
+    predicted: Table
+    """The provisional nuclei, one more `interval_s` ahead."""
+    revised: Table
+    withdrawn: NDArray[np.int64]
+    final: tuple[Snapshot, ...]
+
+
+def encode_update(update: Update) -> list[bytes | memoryview]:
+    """The parts of a message."""
+    snapshots = [*filter(None, [update.provisional]), *update.final]
+    frames = [protocol.FrameFacts.model_validate(each, from_attributes=True) for each in snapshots]
+    header = protocol.UpdateHeader(
+        index=update.index, finished=update.provisional is None, frames=tuple(frames)
+    )
+    tables: list[NDArray[Any]] = [update.predicted, update.revised, update.withdrawn]
+    for each in snapshots:
+        tables += [each.nuclei, each.moves, each.events]
+    return [protocol.encode(header), *map(pack, tables)]
+
+
+def decode_update(header: protocol.UpdateHeader, parts: Sequence[bytes]) -> Update:
+    """The inverse of `encode_update`, given the parts after the header."""
+    predicted, revised, withdrawn, *rest = map(unpack, parts)
+    snapshots = [
+        Snapshot(**dict(facts), nuclei=nuclei, moves=moves, events=events)
+        for facts, nuclei, moves, events in zip(
+            header.frames, rest[::3], rest[1::3], rest[2::3], strict=True
+        )
+    ]
+    provisional = None if header.finished else snapshots.pop(0)
+    return Update(header.index, provisional, predicted, revised, withdrawn, tuple(snapshots))

@@ -1,0 +1,76 @@
+"""Turns the tracker's results into updates for subscribers."""
+
+from collections.abc import Callable, Iterable
+from itertools import pairwise
+
+import numpy as np
+
+from livelineage.acquisition.stream import Frame, Offset, StreamInfo
+from livelineage.acquisition.updates import EVENT, Snapshot, Table, Update
+from livelineage.lineage_events import Floats, Transition
+from livelineage.tracker.results import NUCLEUS, FinalFrame, FrameResult, Nuclei
+
+
+class Announcer:
+    """Mirrors the provisional lineage, to announce each event once and to take it back."""
+
+    def __init__(self, stream: StreamInfo, publish: Callable[[Update], None]) -> None:
+        self._publish = publish
+        self._spacing = np.linalg.norm(stream.matrix, axis=0)
+        self._shape: tuple[int, ...] = ()
+        # Both run from the last final frame to the newest one.
+        self._nuclei: dict[int, Nuclei] = {-1: np.zeros(0, NUCLEUS)}
+        self._taken: dict[int, tuple[float | None, Offset]] = {-1: (None, (0.0, 0.0, 0.0))}
+        self._shift: Floats = np.zeros(3)  # of the specimen, up to the last final frame
+        self._announced: Table = np.zeros(0, EVENT)
+
+    def add(self, frame: Frame, result: FrameResult, predicted: Nuclei) -> None:
+        """Publish what a frame has changed."""
+        self._shape = frame.image.shape
+        gone = np.concatenate([result.withdrawn, result.revised["id"]])
+        for t, rows in list(self._nuclei.items())[1:]:
+            revised = result.revised[result.revised["t"] == t]
+            self._nuclei[t] = np.concatenate([rows[~np.isin(rows["id"], gone)], revised])
+        self._nuclei[result.t] = result.nuclei
+        self._taken[result.t] = frame.time_s, frame.offset_um
+
+        steps = [Transition(*pair) for pair in pairwise(self._nuclei.values())]
+        news = self._news(np.concatenate([s.events(self._shape, self._spacing) for s in steps]))
+        shift = self._shift + np.sum([step.shift for step in steps], axis=0)
+        provisional = self._snapshot(result.t, steps[-1], shift, news)
+        final = self._settle(result.final)
+        revised, withdrawn = result.revised, result.withdrawn
+        self._publish(Update(result.t, provisional, predicted, revised, withdrawn, final))
+
+    def finish(self, final: Iterable[FinalFrame]) -> None:
+        """Publish the run's last update."""
+        index, none = max(self._taken) + 1, np.zeros(0, NUCLEUS)
+        known = (frame for frame in final if frame.t < index)  # unless storing one failed
+        self._publish(Update(index, None, none, none, np.zeros(0, np.int64), self._settle(known)))
+
+    def _news(self, events: Table) -> Table:
+        """The events that are new, and those that no longer hold, marked as withdrawn."""
+        earlier = self._announced[self._announced["t"] > min(self._nuclei)]
+        old, new = (2 * each["id"] + (each["kind"] == "division") for each in (earlier, events))
+        withdrawn, fresh = earlier[~np.isin(old, new)], events[~np.isin(new, old)]
+        withdrawn["withdrawn"] = True
+        self._announced = np.concatenate([earlier[np.isin(old, new)], fresh])
+        return np.concatenate([withdrawn, fresh])
+
+    def _settle(self, frames: Iterable[FinalFrame]) -> tuple[Snapshot, ...]:
+        snapshots = []
+        for frame in frames:
+            step = Transition(self._nuclei.pop(frame.t - 1), frame.nuclei)
+            self._nuclei[frame.t], self._shift = frame.nuclei, self._shift + step.shift
+            events = step.events(self._shape, self._spacing)
+            snapshots.append(self._snapshot(frame.t, step, self._shift, events))
+            del self._taken[frame.t - 1]
+        return tuple(snapshots)
+
+    def _snapshot(self, t: int, step: Transition, shift: Floats, events: Table) -> Snapshot:
+        (before, _), (time_s, offset) = self._taken[t - 1], self._taken[t]
+        interval = None if before is None or time_s is None else time_s - before
+        z, y, x = (shift - offset).tolist()
+        return Snapshot(
+            t, time_s, interval, self._shape, offset, (z, y, x), self._nuclei[t], step.moves, events
+        )

@@ -1,0 +1,59 @@
+"""Runs a plan from start to end."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+
+from livelineage.acquisition.microscope.calibration import Calibration
+from livelineage.control.conductor import Conductor, Report
+from livelineage.control.plan import Plan, moves_stage
+from livelineage.control.rig import Rig, open_rig
+from livelineage.control.stage import Stage
+from livelineage.errors import ConfigError
+from livelineage.rules import Rule
+from livelineage.toml_file import load_toml
+
+
+def acquire(
+    plan: Plan,
+    rules: Sequence[Rule] = (),
+    *,
+    rig: Rig | None = None,
+    stop_requested: Callable[[], bool] = lambda: False,
+) -> Report:
+    """Take a time-lapse through pycromanager, save it as NDTiff, track it and obey triggers.
+
+    Parameters
+    ----------
+    plan
+        From `load_plan`.
+    rules
+        Followed in addition to the plan's.
+    rig
+        From `open_rig`, if the microscope is open already.
+    stop_requested
+        Asked between stacks.
+
+    Raises
+    ------
+    ConfigError, MicroscopeError
+        Before the first exposure if the plan cannot be run; later only if no image arrives.
+    """
+    plan = plan.changed(rules=[*plan.rules, *rules])
+    stage = Stage(plan.stage, _calibration(plan))
+    with nullcontext(rig) if rig else open_rig(plan) as opened:
+        sites = opened.sites(plan)
+        opened.check_disk(plan)
+        return Conductor(plan, opened, stage, sites).run(stop_requested)
+
+
+def _calibration(plan: Plan) -> Calibration | None:
+    if plan.stage is None or not any(map(moves_stage, plan.rules)):
+        return None
+    if plan.stage.calibration.exists():
+        return load_toml(plan.stage.calibration, Calibration)
+    if plan.dry_run:
+        return None
+    raise ConfigError(
+        f"a rule moves the stage, but there is no {plan.stage.calibration}; "
+        "run `livelineage calibrate` on the plan first"
+    )

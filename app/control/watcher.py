@@ -1,0 +1,92 @@
+"""Applies the rules to one position's results, on a thread of its own."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from itertools import count
+
+from livelineage.acquisition import SenderError, Subscription
+from livelineage.acquisition.microscope.feed import Feed
+from livelineage.acquisition.stream import explain
+from livelineage.acquisition.updates import Snapshot, Update
+from livelineage.control.aim import Aim
+from livelineage.control.firing import Firing
+from livelineage.rules.evaluator import Evaluator
+from livelineage.rules.rule import Rule
+
+_LEAST_EXPIRY_S = 60.0
+_REMEMBERED_DIVISIONS = 10_000
+
+
+class Watcher:
+    """Whatever the server or a rule's function does, the thread that images never waits for it."""
+
+    def __init__(
+        self, feed: Feed, position: str, rules: Sequence[Rule], deliver: Callable[[Firing], None]
+    ) -> None:
+        self._position, self._feed, self._clock = position, feed.positions[position], feed.clock
+        self._evaluators, self._deliver = list(map(Evaluator, rules)), deliver
+        self._numbers = count()
+        self._faulty: set[str] = set()
+        self._stopped = False
+        self._seen = 0
+        self.aim: Aim | None = None
+        """At the newest frame."""
+        self.divided: dict[int, float] = {}
+        """When each track was seen to end in a division."""
+        self._thread = threading.Thread(target=self._run, name="livelineage-rules", daemon=True)
+        if rules:
+            self._thread.start()
+
+    @property
+    def expecting(self) -> bool:
+        """Whether a live server is still working on a stack, or the rules are."""
+        sender = self._feed.sender
+        seen = self._seen if self._thread.is_alive() else sender.tracked
+        return sender.answering and seen < self._feed.sent
+
+    def stop(self, timeout_s: float) -> None:
+        """Fire no more. A function that hangs is left behind."""
+        self._stopped = True
+        if self._thread.is_alive():
+            self._thread.join(timeout_s)
+
+    def _run(self) -> None:
+        sender = self._feed.sender
+        try:
+            with Subscription(sender.endpoint, token=sender.token) as updates:
+                while not (self._stopped or updates.finished):
+                    if (update := updates.get(0.1)) and update.provisional:
+                        self._apply(update, update.provisional)
+                        self._seen = update.index + 1
+        except (SenderError, ValueError) as error:
+            self._feed.report(f"the rules have stopped: {explain(error)}")
+
+    def _apply(self, update: Update, newest: Snapshot) -> None:
+        self.aim = Aim(newest, update.predicted, self._feed.sender.stream)
+        self._note_divisions(newest)
+        taken = self._feed.ended_s.get(newest.t, 0.0)
+        usual_expiry = max(_LEAST_EXPIRY_S, self._feed.sender.stream.interval_s or 0)
+        for evaluator in self._evaluators:
+            rule = evaluator.rule
+            deadline = taken + (rule.expires_s or usual_expiry)
+            for frame in update.final if rule.reads_final else [newest]:
+                now = self._clock.now()
+                try:
+                    causes = evaluator.causes(frame, now, stale=now > deadline)
+                except Exception as error:
+                    if rule.name not in self._faulty:
+                        self._faulty.add(rule.name)
+                        self._feed.report(f"rule {rule.name!r} failed: {error!r}")
+                    continue
+                for cause in causes:
+                    now, number = self._clock.now(), next(self._numbers)
+                    where = self._position, self._feed
+                    self._deliver(Firing(number, rule, cause, *where, now, now - taken, deadline))
+
+    def _note_divisions(self, frame: Snapshot) -> None:
+        divisions = frame.events[frame.events["kind"] == "division"]
+        for track, withdrawn in divisions[["track_id", "withdrawn"]].tolist():
+            self.divided[track] = math.inf if withdrawn else self._clock.now()
+        for track in list(self.divided)[:-_REMEMBERED_DIVISIONS]:
+            del self.divided[track]

@@ -1,0 +1,52 @@
+"""What happened between two frames: moves, divisions and the ends of tracks."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from livelineage.acquisition.updates import EVENT, places
+from livelineage.tracker.results import Nuclei
+
+Floats = NDArray[np.float64]
+
+
+class Transition:
+    """The links from one frame's nuclei to the next one's."""
+
+    def __init__(self, before: Nuclei, after: Nuclei) -> None:
+        self._before, self._after = before, after
+        self._linked = np.isin(after["parent_id"], before["id"])
+        order = np.argsort(before["id"])
+        wanted = after["parent_id"][self._linked]
+        self._parents = order[np.searchsorted(before["id"], wanted, sorter=order)]
+        self.moves = np.full((len(after), 3), np.nan)
+        self.moves[self._linked] = places(after)[self._linked] - places(before)[self._parents]
+
+    @property
+    def shift(self) -> Floats:
+        """The specimen's move: that of its nuclei, which holds even if it overfills the image."""
+        shift: Floats = np.zeros(3)
+        if self._linked.any():
+            shift = self.moves[self._linked].mean(axis=0)
+        elif len(self._before) and len(self._after):
+            shift = places(self._after).mean(axis=0) - places(self._before).mean(axis=0)
+        return shift
+
+    def events(self, shape: tuple[int, ...], spacing: Floats) -> NDArray[np.void]:
+        """The divisions, deaths and exits, in images of this shape and spacing along 3 axes."""
+        before, size = self._before, len(self._before)
+        children = np.bincount(self._parents, minlength=size)
+        sure = np.bincount(self._parents, self._after["division_confidence"][self._linked], size)
+        rows, children, sure = (each[children != 1] for each in (before, children, sure))
+
+        last = np.array((1, *shape)[-3:]) - 1
+        voxels = np.column_stack([rows[f"{axis}_voxel"] for axis in "zyx"])
+        margins = (np.minimum(voxels, last - voxels) * spacing)[:, last > 0]
+        at_edge = (margins < rows["radius"][:, None]).any(axis=1)
+
+        events = np.zeros(len(rows), EVENT)
+        for name in ("id", "track_id", "z", "y", "x"):
+            events[name] = rows[name]
+        events["t"] = rows["t"] + 1
+        events["kind"] = np.select([children > 1, at_edge], ["division", "exit"], "death")
+        events["confidence"] = np.where(children, sure / children.clip(1), rows["confidence"])
+        return events

@@ -1,0 +1,27 @@
+"""What the models of rules and plans share."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+
+def _ordered(span: tuple[float, float]) -> tuple[float, float]:
+    if span[0] >= span[1]:
+        raise ValueError(f"must run from low to high, not {span[0]:g} to {span[1]:g}")
+    return span
+
+
+Positive = Annotated[float, Field(gt=0, le=1e9)]
+NonNegative = Annotated[float, Field(ge=0, le=1e9)]
+Probability = Annotated[float, Field(gt=0, le=1)]
+Span = Annotated[tuple[float, float], Field(strict=False), AfterValidator(_ordered)]
+Planes = Annotated[int, Field(ge=1, le=4096)]
+Seconds = Annotated[float, Field(ge=0.01, le=1e8)]
+
+
+class Table(BaseModel):
+    """A table of a TOML file. A misspelt key, or true for a number, is an error."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, strict=True, use_attribute_docstrings=True
+    )

@@ -1,0 +1,99 @@
+"""A `Tracker` for the frames of a stream, which may be skewed and have other channels."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from livelineage import tracker
+from livelineage.acquisition.stream import Frame, Offset, StreamInfo, intensity_column
+from livelineage.acquisition.updates import places
+from livelineage.config import Config
+from livelineage.deskew import Deskew
+from livelineage.tracker.results import NUCLEUS, FinalFrame, FrameResult, Nuclei
+
+if TYPE_CHECKING:
+    from livelineage.tracker import Device, Tracker
+    from livelineage.tracker.tracker import StageTimer
+
+_Result = TypeVar("_Result", FrameResult, FinalFrame)
+
+
+class StreamTracker:
+    """Its nuclei lie in the specimen's own axes, and have a column for each other channel."""
+
+    def __init__(
+        self, stream: StreamInfo, config: Config, device: "Device", stage: "StageTimer"
+    ) -> None:
+        self._stream, self._config, self._device, self._stage = stream, config, device, stage
+        levels = [(intensity_column(name), np.float64) for name in stream.channels]
+        self._dtype = np.dtype([*NUCLEUS.descr, *levels])
+        self._tracker: Tracker | None = None
+        self._open: dict[int, tuple[Offset, list[str]]] = {}  # of the frames not yet final
+        self._next = 0
+        self.deskew: Deskew | None = None
+
+    def step(self, frame: Frame) -> FrameResult:
+        """Track the next frame, or raise FrameError."""
+        images, offset = [frame.image, *frame.channels.values()], np.array(frame.offset_um)
+        try:
+            if unknown := frame.channels.keys() - self._stream.channels:
+                raise ValueError(f"the run has no channel {min(unknown)!r}")
+            self._tracker = self._tracker or self._begin(frame.image.shape)
+            if self.deskew:
+                with self._stage("deskew"):
+                    images, offset = list(map(self.deskew, images)), offset @ self.deskew.axes
+        except ValueError as error:
+            raise tracker.FrameError(f"frame {self._next}: {error}") from error
+        result = self._tracker.step(images[0], frame.time_s, offset.tolist(), images[1:])
+        self._open = {t: self._open[t] for t in self._open if t >= result.t - self._lag}
+        self._open[result.t], self._next = (frame.offset_um, list(frame.channels)), result.t + 1
+        final = tuple(map(self._measured, result.final))
+        return replace(self._measured(result), revised=self._placed(result.revised), final=final)
+
+    def predict(self) -> Nuclei:
+        """The newest nuclei, one interval ahead."""
+        return self._placed(self._tracker.predict() if self._tracker else np.zeros(0, NUCLEUS))
+
+    def finish(self) -> tuple[FinalFrame, ...]:
+        """End the run, and return the frames that were still provisional."""
+        return tuple(map(self._measured, self._tracker.finish() if self._tracker else ()))
+
+    @property
+    def _lag(self) -> int:
+        return self._config.settings.window.lag
+
+    def _begin(self, shape: tuple[int, ...]) -> "Tracker":
+        voxel_size, mask = self._stream.voxel_size, self._config.mask
+        if self._stream.affine:
+            self.deskew = Deskew(self._stream.matrix, shape)
+            if mask is not None and mask.shape not in (shape, shape[1:], (1, *shape[1:])):
+                raise ValueError(f"its shape is {shape}, but the mask's is {mask.shape}")
+            mask = self.deskew(np.broadcast_to(True if mask is None else mask, shape), "constant")
+            voxel_size = self.deskew.voxel_size
+        return tracker.Tracker(
+            voxel_size,
+            settings=self._config.settings,
+            device=self._device,
+            mask=mask,
+            stage_timer=self._stage,
+        )
+
+    def _measured(self, result: _Result) -> _Result:
+        rows = self._placed(result.nuclei)
+        for name, levels in zip(self._open[result.t][1], result.channels.T, strict=False):
+            rows[intensity_column(name)] = levels
+        return replace(result, nuclei=rows)
+
+    def _placed(self, nuclei: Nuclei) -> Nuclei:
+        rows = np.empty(len(nuclei), self._dtype)
+        rows[list(NUCLEUS.names or ())] = nuclei
+        for name in self._stream.channels:
+            rows[intensity_column(name)] = np.nan
+        if self.deskew and len(rows):
+            points = self.deskew.specimen(places(rows))
+            offsets = [self._open[t][0] for t in rows["t"].tolist()]
+            voxels = np.linalg.solve(self._stream.matrix, (points - offsets).T)
+            for axis, place, voxel in zip("zyx", points.T, voxels, strict=True):
+                rows[axis], rows[f"{axis}_voxel"] = place, voxel
+        return rows
