@@ -143,7 +143,8 @@ class Delivery:
         with suppress(zmq.Again):  # not connected: try again on the next round
             while self.status and self._sent < min(self.queued, self.status.credit):
                 header, pixels = self._held[self._sent]
-                parts = protocol.encode(header), *(image.data for image in pixels)
+                parts: list[bytes | memoryview] = [protocol.encode(header)]
+                parts += (image.data for image in pixels)
                 self._socket.send_multipart(parts, zmq.NOBLOCK, copy=False)
                 self._sent += 1
                 if self._end is not None and self._sent == self.queued:

@@ -82,7 +82,9 @@ def mitoses(setup: Setup) -> Figures:
     """Image adaptively for 12 hours, with the rule's defaults and a budget that never binds."""
     stack, simulation = Stack(planes=20, step_um=2.0), Simulation(seed=setup.seed)
     plan = setup.plan("mitoses", stack, simulation, light_budget=BASE_S / FAST_S)
-    camera = film(plan, Rule(name="mitosis", when=DivisionImminent(), do=Interval(interval_s=FAST_S)))
+    camera = film(
+        plan, Rule(name="mitosis", when=DivisionImminent(), do=Interval(interval_s=FAST_S))
+    )
     times = np.array([sighting.time_s for sighting in camera.sightings])
     separations = np.array([at for at, _ in camera.specimen.divisions if at > times[0]])
     # The same light without a tracker: spread evenly, or as a fast burst after each base stack.
@@ -142,7 +144,11 @@ def hook(setup: Setup) -> Figures:
     }
 
 
-PARTS: dict[str, Callable[[Setup], Figures]] = {"mitoses": mitoses, "latency": latency, "hook": hook}
+PARTS: dict[str, Callable[[Setup], Figures]] = {
+    "mitoses": mitoses,
+    "latency": latency,
+    "hook": hook,
+}
 
 
 @contextmanager

@@ -5,8 +5,12 @@ import tomllib
 
 import pytest
 
+from livelineage.acquisition.microscope.feed import FeedOptions
+from livelineage.acquisition.notes import Trigger
+from livelineage.acquisition.updates import EVENT, Snapshot, Update
 from livelineage.config import ConfigFile
 from livelineage.export.csv import COLUMNS
+from livelineage.rules import Target
 from livelineage.store import RunInfo
 from livelineage.tracker import NUCLEUS, Estimates
 
@@ -16,10 +20,11 @@ def page(root):
     return lambda name: (root / "docs" / name).read_text("utf-8")
 
 
-def test_the_settings_page_is_current(root, page):
-    rendered = runpy.run_path(root / "docs/settings.py")["render"]()
-    assert page("settings.md") == rendered, "run `python docs/settings.py`"
-    [example] = re.findall(r"```toml\n(.*?)```", rendered, re.S)
+def test_the_generated_pages_are_current(root, page):
+    render = runpy.run_path(root / "docs/settings.py")["render"]
+    for name in ("settings.md", "plan.md"):
+        assert page(name) == render(name), "run `python docs/settings.py`"
+    [example] = re.findall(r"```toml\n(.*?)```", page("settings.md"), re.S)
     assert ConfigFile.model_validate(tomllib.loads(example)).crop.x == (20, 180)
 
 
@@ -27,6 +32,18 @@ def test_everything_stored_is_exported_and_documented(page):
     assert set(COLUMNS) == {*NUCLEUS.names, "time_s", "position"}
     names = {*COLUMNS, *RunInfo.model_fields, *(f.name for f in dataclasses.fields(Estimates))}
     assert not names - set(re.findall(r"`(\w+)`", page("run-format.md")))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("adaptive.md", [*Target.__annotations__, *Trigger.model_fields.keys() - {"kind"}]),
+        ("microscope.md", FeedOptions.__annotations__),
+        ("subscription.md", [*Update.__annotations__, *Snapshot.__annotations__, *EVENT.names]),
+    ],
+)
+def test_every_field_is_documented(page, name, fields):
+    assert not set(fields) - set(re.findall(r"`(\w+)`", page(name)))
 
 
 def test_links_lead_to_pages(root):

@@ -34,6 +34,7 @@ class Assembler:
         self._layout, self._memory_limit, self._report = layout, memory_limit, report
         self._open: dict[int, Stack] = {}
         self._closed = -np.inf  # the latest time point that was handed on
+        self._reached: dict[tuple[str, int], int] = {}  # the latest time point of each plane
         self._views: dict[str, object] = {}
         self._like: tuple[tuple[int, ...], np.dtype[np.generic]] | None = None
 
@@ -45,9 +46,8 @@ class Assembler:
             return
         if self._views.setdefault(plane.channel, plane.view) != plane.view:
             return  # a second camera, which the events did not mention
-        for time in sorted(time for time in self._open if time < plane.time):
-            if layout.in_order or slot in self._open[time].missing.get(plane.channel, ()):
-                yield from self.flush(time)
+        if layout.in_order:
+            yield from self.flush(plane.time - 1)
         self._check(image, plane)
         stack = self._open.get(plane.time) or self._begin(plane.time, channels, image)
         if slot not in stack.missing[plane.channel]:
@@ -58,8 +58,9 @@ class Assembler:
         if plane.channel == layout.nuclei:
             stack.stage[slot] = plane.stage
             stack.time_s = now if stack.time_s is None else stack.time_s
-        if not any(stack.missing.values()):
-            yield from self.flush(plane.time)
+        self._reached[plane.channel, slot] = plane.time
+        while self._open and self._is_over(oldest := self._open[min(self._open)]):
+            yield from self.flush(oldest.time)
 
     def flush(self, until: float = np.inf) -> Iterator[Stack]:
         """Yield the stacks up to a time point, as far as they have arrived."""
@@ -67,6 +68,14 @@ class Assembler:
             stack, self._closed = self._open.pop(time), time
             if self._mend(stack):
                 yield stack
+
+    def _is_over(self, stack: Stack) -> bool:
+        """In any axis order, a plane that has come for a later time point will not for this."""
+        return all(
+            self._reached.get((channel, slot), stack.time) > stack.time
+            for channel, slots in stack.missing.items()
+            for slot in slots
+        )
 
     def _check(self, image: Image, plane: Plane) -> None:
         if plane.time <= self._closed:

@@ -60,4 +60,5 @@ class Calibration(BaseModel):
 
     @property
     def _matrix(self) -> Floats:
-        return np.column_stack([self.x, self.y]) * self.pixel_size_um
+        matrix: Floats = np.column_stack([self.x, self.y]) * self.pixel_size_um
+        return matrix

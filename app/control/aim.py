@@ -56,4 +56,4 @@ class Aim:
 
     @property
     def _last_voxel(self) -> Floats:
-        return np.array((1, *self.frame.shape)[-3:], float) - 1
+        return np.array([size - 1.0 for size in (1, *self.frame.shape)[-3:]])

@@ -45,7 +45,7 @@ class Conductor:
     """The plan's own stacks come first. Only this thread touches the microscope."""
 
     def __init__(self, plan: Plan, rig: Rig, stage: Stage, sites: list[Site]) -> None:
-        self._plan, self._clock = plan, rig.clock
+        self._plan, self._rig, self._clock = plan, rig, rig.clock
         self._sites = {site.name: site for site in sites}
         self._inbox: deque[Firing] = deque()
         self._errands: deque[Firing] = deque()  # triggers that need the microscope's time
@@ -58,6 +58,7 @@ class Conductor:
             calibration=stage.calibration,
             interval_s=plan.interval_s,
             images=str(plan.images.absolute()),
+            timeout_s=plan.server_timeout_s,
         )
         planned = (Plane.of_event(event) for site in sites for event in site.next_events())
         self._link = Link(planned, None, options, plan.rules, self._deliver, rig.clock)
@@ -76,11 +77,15 @@ class Conductor:
             while self._planned_due < math.inf and not stop_requested():
                 self._step()
             reason = "stopped by the user" if self._planned_due < math.inf else None
+            if reason is None and self._plan.rules:  # the last stack's triggers count too
+                self._link.stop_rules()
+                self._obey_all()
         except BaseException as error:
             reason = explain(error)
             raise
         finally:
             self._engine.close()
+            self._park(sites[0])
             problems = self._end(reason)
         return Report(
             [feed.name for feed in self._link.feed.positions.values()],
@@ -137,6 +142,11 @@ class Conductor:
         while self._errands and self._errands[0].deadline_s < self._clock.now():
             self._obey(self._errands.popleft())
 
+    def _obey_all(self) -> None:
+        self._read_inbox()
+        while self._errands:
+            self._obey(self._errands.popleft())
+
     def _obey(self, firing: Firing) -> None:
         prepare = partial(self._responses.prepare, self._sites[firing.position])
         firing.obey(prepare, self._clock.now(), dry_run=self._plan.dry_run)
@@ -153,7 +163,7 @@ class Conductor:
     def _take(self, site: Site, now: float) -> None:
         events = site.next_events()
         site.schedule.took(now)
-        site.stacks += 1
+        site.stacks, site.visited = site.stacks + 1, site.place
         missing = self._engine.take(events)
         self._link.feed.flush()
         if missing:
@@ -171,10 +181,16 @@ class Conductor:
     def _report(self, site: Site, detail: str) -> None:
         self._link.feed.positions[site.name].report(detail)
 
+    def _park(self, site: Site) -> None:
+        """Leave the focus in the stack's middle, where a plan without positions would begin."""
+        try:
+            self._rig.move(site.place)
+        except Exception as error:
+            self._report(site, f"the stage did not return: {explain(error)}")
+
     def _end(self, reason: str | None) -> list[str]:
         self._link.stop_rules()
         for site in self._sites.values():
             site.stop("the acquisition ended")
-        for firing in (*self._errands, *self._inbox):
-            self._obey(firing)
+        self._obey_all()
         return self._link.feed.close(reason)

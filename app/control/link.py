@@ -1,5 +1,6 @@
 """An acquisition's tie to the server: stacks go out, and triggers come back."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -39,7 +40,7 @@ class Link:
                     f"rule {rule.name!r} reads channel {rule.when.channel!r}, but the channels "
                     f"measured beside the nuclei's are {sorted(measured)}"
                 )
-        self._timeout_s = options.timeout_s
+        self._timeout_s, self._last_call = options.timeout_s, math.inf
         self.feed = Feed(layouts, options, clock)
         self._greet()
         self.watchers = {name: Watcher(self.feed, name, rules, deliver) for name in layouts}
@@ -67,7 +68,7 @@ class Link:
     def stop_rules(self) -> None:
         """Let the rules see the last stacks, and end them."""
         self.feed.flush()
-        deadline = time.monotonic() + self._timeout_s
+        deadline = self._last_call = min(self._last_call, time.monotonic() + self._timeout_s)
         while self.expecting and time.monotonic() < deadline:
             time.sleep(0.01)
         for watcher in self.watchers.values():

@@ -97,7 +97,7 @@ class StageLimits(Table):
     z_um: Span
     """Likewise for the focus. Every plane stays within it."""
     max_step_um: Positive = 20.0
-    """Longest move in x and y for one trigger."""
+    """Longest move in x and y that triggers cause at a time."""
     max_z_step_um: Positive = 5.0
     """Likewise for the focus."""
     calibration: File = Field(cast(Path, "calibration.toml"), validate_default=True)
@@ -117,6 +117,8 @@ class Plan(Table):
     """From the first stack to the last."""
     server: str = protocol.DEFAULT_ENDPOINT
     """Where `livelineage serve` listens."""
+    server_timeout_s: Seconds = 30.0
+    """After the last stack, how long to put up with a silent server."""
     light_budget: NonNegative = 1.0
     """Exposure time that rules may add at a position, as a multiple of the whole plan's there."""
     dry_run: bool = False

@@ -57,7 +57,7 @@ class Responses:
         planes = action.planes or plan.stack.planes
         _check_light(site, planes * channel.exposure_ms)
         depth = depth_of(plan, planes)
-        place = self._centred(site, firing, depth) if action.centre else site.place
+        place = self._centred(site, firing, site.place, depth) if action.centre else site.place
         if not self._stage.allows(place, depth):
             raise DeclinedError("the stack would reach beyond the stage's limits")
         axes = {"time": site.extras, "position": site.name + EXTRA}
@@ -65,7 +65,13 @@ class Responses:
         def take() -> None:
             site.extras += 1
             site.light_ms -= planes * channel.exposure_ms
-            if missing := self._take(stack_events(plan, axes, place, [channel], planes)):
+            # Going by way of the position keeps each move within one step.
+            self._rig.move(site.place)
+            self._rig.move(place)
+            missing = self._take(stack_events(plan, axes, place, [channel], planes))
+            self._rig.move(site.place)
+            site.visited = site.place
+            if missing:
                 raise RuntimeError(f"{missing} of {planes} planes were not saved")
 
         saved = f"time {axes['time']} of position {axes['position']!r}"
@@ -74,7 +80,7 @@ class Responses:
         )
 
     def _recentre(self, site: Site, firing: Firing) -> Order:
-        place = self._centred(site, firing, depth_of(self._plan))
+        place = self._centred(site, firing, site.visited, depth_of(self._plan))
         if not (np.abs(place - site.place) > _LEAST_MOVE_UM).any():
             raise DeclinedError(f"the stage is there already, or at its limit: {_show(place)}")
         return Order(f"move the stage to {_show(place)}", partial(setattr, site, "place", place))
@@ -85,16 +91,20 @@ class Responses:
         )
 
         def call() -> None:
-            self._rig.move(site.place)  # it may be at another position
-            aimed().carry_out()  # aimed again, since the move took time
+            before = self._rig.stage_position()  # it may be at another position
+            self._rig.move(site.place)
+            try:
+                aimed().carry_out()  # aimed again, since the move took time
+            finally:
+                self._rig.move(before)  # an engine may skip a move to where it left the stage
 
         return Order(aimed().detail, call)
 
-    def _centred(self, site: Site, firing: Firing, depth: float) -> Floats:
+    def _centred(self, site: Site, firing: Firing, now: Floats, depth: float) -> Floats:
         # The goal is a place in the specimen, not a step, so late or repeated triggers agree.
         aim = self._link.aim(firing)
         offset = aim.place(firing.cause, self._rig.clock.now()) - aim.middle
-        return self._stage.towards(site.start, offset, site.place, depth)
+        return self._stage.towards(site.start, offset, now, depth)
 
 
 def _check_light(site: Site, exposure_ms: float) -> None:

@@ -36,7 +36,7 @@ class Rig:
     def sites(self, plan: Plan) -> list[Site]:
         """The plan's positions, once it is clear that the microscope can image them."""
         self._check_channels(plan)
-        here = self._stage_position()
+        here = self.stage_position()
         if np.isnan(here[0]) and (plan.positions or plan.stage):
             raise MicroscopeError("the plan has positions or [stage], but there is no XY stage")
         if np.isnan(here[2]) and (plan.positions or plan.stack.planes > 1):
@@ -73,7 +73,8 @@ class Rig:
             self.core.set_position(z)
             self.core.wait_for_device(self.core.get_focus_device())
 
-    def _stage_position(self) -> Floats:
+    def stage_position(self) -> Floats:
+        """The x, y and z that the stages report; NaN for one that is absent."""
         core, place = self.core, np.full(3, np.nan)
         if core.get_xy_stage_device():
             place[:2] = core.get_x_position(), core.get_y_position()

@@ -37,6 +37,8 @@ class Site:
 
     def __init__(self, name: str, place: Floats, plan: Plan) -> None:
         self.name, self.start, self.place, self._plan = name, place, place, plan
+        self.visited = place
+        """Where the stage last was for it. However many triggers come, a step counts from here."""
         self.schedule = Schedule(plan.interval_s, plan.time_points)
         self.holds: list[Hold] = []
         self.stacks = self.extras = 0

@@ -1,5 +1,6 @@
 """Trigger rules: an event in the tracker's results, and what the microscope does about it."""
 
+from livelineage.acquisition.updates import Snapshot
 from livelineage.rules.actions import Call, ExtraStack, Interval, Recentre, Stop, Target
 from livelineage.rules.events import (
     Count,
@@ -28,6 +29,7 @@ __all__ = [
     "Reporter",
     "Rule",
     "SignalLost",
+    "Snapshot",
     "Stop",
     "Target",
     "TooFast",

@@ -2,7 +2,11 @@
 
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+
+def _as_tuple(value: object) -> object:
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _ordered(span: tuple[float, float]) -> tuple[float, float]:
@@ -14,7 +18,7 @@ def _ordered(span: tuple[float, float]) -> tuple[float, float]:
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 NonNegative = Annotated[float, Field(ge=0, le=1e9)]
 Probability = Annotated[float, Field(gt=0, le=1)]
-Span = Annotated[tuple[float, float], Field(strict=False), AfterValidator(_ordered)]
+Span = Annotated[tuple[float, float], BeforeValidator(_as_tuple), AfterValidator(_ordered)]
 Planes = Annotated[int, Field(ge=1, le=4096)]
 Seconds = Annotated[float, Field(ge=0.01, le=1e8)]
 
