@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,14 @@ class Stack:
 class Assembler:
     """Yields stacks in order of time. Nothing waits for a plane that later ones have overtaken."""
 
-    def __init__(self, layout: Layout, memory_limit: int, report: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        memory_limit: int,
+        report: Callable[[str], None],
+        allocate: Callable[[tuple[int, ...], np.dtype[Any]], Image] = np.empty,
+    ) -> None:
+        self._allocate = allocate
         self._layout, self._memory_limit, self._report = layout, memory_limit, report
         self._open: dict[int, Stack] = {}
         self._closed = -np.inf  # the latest time point that was handed on
@@ -92,7 +100,7 @@ class Assembler:
             raise ValueError("unfinished stacks fill the memory_limit; make time the outer axis")
         if self._closed > -np.inf and not self._open:
             self._report_gap(time)
-        images = dict(zip(sorted(channels), np.empty(shape, image.dtype), strict=True))
+        images = dict(zip(sorted(channels), self._allocate(shape, image.dtype), strict=True))
         self._open[time] = Stack(time, images, {name: set(range(shape[1])) for name in channels})
         return self._open[time]
 

@@ -5,13 +5,14 @@ import re
 import threading
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from livelineage.acquisition import protocol
 from livelineage.acquisition.connection import SenderError
+from livelineage.acquisition.microscope.allocator import Allocator
 from livelineage.acquisition.microscope.assembler import Assembler, Stack
 from livelineage.acquisition.microscope.calibration import Calibration, Floats
 from livelineage.acquisition.microscope.clock import Clock
@@ -47,13 +48,19 @@ class PositionFeed:
     """Assembles one position's stacks and sends them, with the stage's moves."""
 
     def __init__(
-        self, name: str, index: int, layout: Layout, options: FeedOptions, memory: int, clock: Clock
+        self,
+        name: str,
+        index: int,
+        layout: Layout,
+        options: FeedOptions,
+        clock: Clock,
+        allocator: Allocator,
     ) -> None:
         self.name, self.sent = name, 0
         self.ended_s: dict[int, float] = {}
         """When the last plane of each recent frame arrived."""
         self._layout, self._calibration, self._clock = layout, options.calibration, clock
-        self._assembler = Assembler(layout, memory, self.report)
+        self._assembler = Assembler(layout, options.memory_limit, self.report, allocator)
         self._first_stage: Floats | None = None
         self._reported: set[str] = set()
         self.sender = Sender(
@@ -65,7 +72,7 @@ class PositionFeed:
             images=options.images,
             channels=layout.others,
             affine=options.affine,
-            memory_limit=memory,
+            memory_limit=options.memory_limit,
             timeout_s=options.timeout_s,
         )
 
@@ -126,11 +133,14 @@ class Feed:
         self._view, self._lock = options.view, threading.Lock()
         self.clock = clock
         self.positions: dict[str, PositionFeed] = {}
-        memory = options.memory_limit // len(layouts)
+        self._allocator = Allocator()
+        share = replace(options, memory_limit=options.memory_limit // len(layouts))
         try:
             for index, (position, layout) in enumerate(layouts.items()):
                 name = options.name + (f"-{labels[index]}" if len(layouts) > 1 else "")
-                self.positions[position] = PositionFeed(name, index, layout, options, memory, clock)
+                self.positions[position] = PositionFeed(
+                    name, index, layout, share, clock, self._allocator
+                )
         except Exception:
             self.abandon()
             raise
@@ -158,6 +168,7 @@ class Feed:
             return None if position.sent else f"{position.name} got no stack to track"
 
         self.flush()
+        self._allocator.close()
         with ThreadPoolExecutor(len(self.positions)) as pool:
             problems = list(filter(None, pool.map(finish, self.positions.values())))
         for problem in problems:
