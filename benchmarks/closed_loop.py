@@ -87,6 +87,7 @@ def mitoses(setup: Setup) -> Figures:
     )
     times = np.array([sighting.time_s for sighting in camera.sightings])
     separations = np.array([at for at, _ in camera.specimen.divisions if at > times[0]])
+    run = Run(setup.folder / "runs" / plan.name)
     # The same light without a tracker: spread evenly, or as a fast burst after each base stack.
     even = np.linspace(times[0], times[-1], len(times))
     per_burst = len(times) / plan.time_points
@@ -94,8 +95,9 @@ def mitoses(setup: Setup) -> Figures:
     bursts = times[0] + FAST_S * fast[fast % (BASE_S / FAST_S) < np.ceil(per_burst)]
     return {
         "divisions": len(separations),
+        "divisions_tracked": run.summary().divisions,
         "stacks": len(times),
-        "triggers": len(Run(setup.folder / "runs" / plan.name).triggers()),
+        "triggers": len(run.triggers()),
         "mitoses_caught": caught(times, separations),
         "light_used": len(times) / len(fast),
         "fixed_interval_s": even[1] - even[0],
