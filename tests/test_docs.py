@@ -21,7 +21,7 @@ def page(root):
 
 
 def test_the_generated_pages_are_current(root, page):
-    render = runpy.run_path(root / "docs/settings.py")["render"]
+    render = runpy.run_path(str(root / "docs/settings.py"))["render"]
     for name in ("settings.md", "plan.md"):
         assert page(name) == render(name), "run `python docs/settings.py`"
     [example] = re.findall(r"```toml\n(.*?)```", page("settings.md"), re.S)
