@@ -47,7 +47,9 @@ class Learner:
     def learn(self, gradient: NDArray[np.floating], rate: float) -> None:
         """Step against the loss's gradient with respect to the last outputs."""
         # Vanishing gradients turn into subnormal numbers, which are very slow.
-        rows = np.flatnonzero(np.abs(gradient).max(axis=1, initial=0) > 1e-4 * np.abs(gradient).max(initial=0))
+        rows = np.flatnonzero(
+            np.abs(gradient).max(axis=1, initial=0) > 1e-4 * np.abs(gradient).max(initial=0)
+        )
         error = gradient[rows].astype(np.float32)
         count = len(self._inputs)
         gradients: list[Table] = [error] * (2 * count)

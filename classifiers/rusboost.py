@@ -15,9 +15,9 @@ def fit_rusboost(
 ) -> BoostedTrees:
     """Boost on balanced samples, and turn the votes into log-odds on the `held_out` rows."""
     booster = RUSBoostClassifier(
-        DecisionTreeClassifier(max_depth=7, min_samples_leaf=20, max_features=0.4),
-        n_estimators=80,
-        learning_rate=0.1,
+        DecisionTreeClassifier(max_depth=9, min_samples_leaf=20, max_features=0.25),
+        n_estimators=60,
+        learning_rate=0.05,
         random_state=seed,
     ).fit(features[~held_out], labels[~held_out])
     trees = [estimator.tree_ for estimator in booster.estimators_]
@@ -27,7 +27,9 @@ def fit_rusboost(
     children = np.where(children >= 0, children + np.repeat(roots, sizes)[:, None], -1)
     leanings = np.concatenate([2 * tree.value[:, 0, 1] - 1 for tree in trees])
     votes = leanings * np.repeat(booster.estimator_weights_[: len(trees)], sizes)
-    splits = [np.concatenate([getattr(t, name) for t in trees]) for name in ("feature", "threshold")]
+    splits = [
+        np.concatenate([getattr(t, name) for t in trees]) for name in ("feature", "threshold")
+    ]
 
     scores = BoostedTrees(roots, splits[0], splits[1], children, votes)(features[held_out])
     platt = LogisticRegression().fit(scores[:, None], labels[held_out])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from livelineage.classifiers.network import Network
+from livelineage.tracker.arrays import sigmoid
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.memory import Memory
 from livelineage.tracker.mixture.motion import Motion, Prediction
@@ -21,7 +22,12 @@ _PATIENCE = 128  # most frames between surveys while in doubt
 
 
 def typical_nucleus(
-    device: Device, memory: Memory, frame: Frame, field: Field, settings: Detection, appearance: Network
+    device: Device,
+    memory: Memory,
+    frame: Frame,
+    field: Field,
+    settings: Detection,
+    appearance: Network,
 ) -> Population:
     """The population to filter this frame for. While in doubt, survey ever more rarely."""
     known, doubts = memory.population, memory.doubts
@@ -48,7 +54,9 @@ def prediction(memory: Memory, pace: float) -> Prediction:
     # One jump does not foretell another, and a move foretells little of a much longer one.
     momentum = 0.8 * (memory.jumps != 1) * min(pace, 2)
     moves = momentum * (past[:, history.TISSUE_MOVE] + 0.3 * past[:, history.OWN_MOVE])
-    peaks, volumes = (np.exp(nodes.measures[:, column], dtype=np.float64) for column in (PEAK, VOLUME))
+    peaks, volumes = (
+        np.exp(nodes.measures[:, column], dtype=np.float64) for column in (PEAK, VOLUME)
+    )
     nuclei = np.flatnonzero(layer.shown)
     return Prediction(layer.nodes.centres, nuclei, moves, nodes.covariances, peaks, volumes)
 
@@ -63,6 +71,9 @@ def adapt(memory: Memory, view: View, motion: Motion, settings: Detection) -> No
         return
     seen = (layer.nodes.gaps == 0) & ~layer.removed
     weights = layer.graph.beliefs[:, 0] * wholeness(layer.nodes.margins) * seen
+    # Faint false picks can be many, and must not become the typical nucleus.
+    heights = np.exp(layer.nodes.measures[:, PEAK]) / view.population.peak
+    weights *= np.minimum(heights / 0.6, 1) ** 2 * sigmoid(layer.nodes.looks[:, NUCLEUS] + 2)
     followed = memory.population.after(layer.nodes.traits, weights, _FOLLOWING)
     memory.population = followed.overridden(settings, view.image.flat)
     looks = layer.nodes.looks[layer.shown & seen, NUCLEUS]

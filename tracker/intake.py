@@ -37,7 +37,9 @@ class Geometry:
     def cut(self, image: NDArray[Any], t: int) -> NDArray[Any]:
         """The tracked part of frame `t`, as a volume."""
         if image.shape != self.shape:
-            raise FrameError(f"frame {t} has shape {image.shape}, but the run began with {self.shape}")
+            raise FrameError(
+                f"frame {t} has shape {image.shape}, but the run began with {self.shape}"
+            )
         if image.dtype.kind not in "buif":
             raise FrameError(f"frame {t} holds {image.dtype}, not grey levels")
         return image.reshape(-1, *image.shape[-2:])[self.box]
@@ -79,7 +81,9 @@ def geometry_of(
         box.append(slice(first, last + 1))
     voxels = int(np.prod([part.stop - part.start for part in box]))
     if voxels > MOST_VOXELS:
-        raise FrameError(f"frame 0 has {voxels:,} voxels, over the limit of {MOST_VOXELS:,}: crop it")
+        raise FrameError(
+            f"frame 0 has {voxels:,} voxels, over the limit of {MOST_VOXELS:,}: crop it"
+        )
 
     if mask is not None:
         if mask.shape not in (full, full[1:], (1, *full[1:])):

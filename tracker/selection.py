@@ -80,7 +80,9 @@ def _trial_volume(shift: int) -> NDArray[np.uint16]:
     z, y, x = np.ogrid[:14, :48, :60]
     light = np.full((14, 48, 60), 5.0)
     for i in range(9):
-        centre = np.array([7, 10 + 14 * (i // 3), 10 + 14 * (i % 3) + shift]) + rng.uniform(-3, 3, 3)
+        centre = np.array([7, 10 + 14 * (i // 3), 10 + 14 * (i % 3) + shift]) + rng.uniform(
+            -3, 3, 3
+        )
         squared = (z - centre[0]) ** 2 + (y - centre[1]) ** 2 + (x - centre[2]) ** 2
         light += rng.uniform(80, 200) * np.exp(-((squared / 10) ** 2))
     return rng.poisson(light).astype(np.uint16)

@@ -32,6 +32,8 @@ class Marker:
     plate: float = 0.55
     """Share of its thickness that the chromatin loses on the metaphase plate."""
     plate_width: float = 0.9
+    chromosome: float = 0.3
+    """Width of a chromosome, in radii."""
     packing: float = 1.0
     """Brightness grows as this power of the chromatin's compaction: at 1, mass is conserved."""
     density: float = 0.3
@@ -39,7 +41,7 @@ class Marker:
     fade: float = 0.0
     """Share of the label that leaves the chromatin in mitosis: 0 for a histone."""
     ragged: float = 0.3
-    """Extra texture while the chromosomes condense."""
+    """From 0 to 1: how far a mitotic nucleus falls apart into chromosomes."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Body:
     brightness: float
     texture: float
     look: Floats
+    ragged: float = 0.0
 
 
 def nuclei(specimen: Specimen, marker: Marker, positions: Floats) -> Iterator[Body]:
@@ -61,22 +64,30 @@ def nuclei(specimen: Specimen, marker: Marker, positions: Floats) -> Iterator[Bo
     for cell, centre, radius, level in zip(
         specimen.cells, positions, specimen.radii, specimen.condensation, strict=True
     ):
+        lit = (
+            min(specimen.time - cell["lit"][0], cell["lit"][1] - specimen.time) / biology.telophase
+        )
+        if lit <= 0:
+            continue
         newborn = cell["age"] < cell["lifetime"] / 2
         dying = cell["doomed"] and not newborn
         flat = level if newborn else np.clip(1.6 * level - 0.5, 0, 1)
         stretch = cell["elongation"] ** max(1 - 2.5 * flat, 0)
         thin = 1 - marker.plate * flat
-        narrow = 1 - (0.5 if dying else 1 - marker.plate_width) * level
-        brightness = cell["glow"] * (biology.radius / radius) ** marker.density
+        width = 0.5 if dying else min(marker.plate_width, 1.05) if newborn else marker.plate_width
+        narrow = 1 - (1 - width) * level
+        brightness = cell["glow"] * (biology.radius / radius) ** marker.density * min(2 * lit, 1)
         brightness *= (1 - marker.fade * min(1.5 * level, 1)) / (thin * narrow**2) ** marker.packing
+        ragged = marker.ragged * (0.3 * level if newborn else min(3 * level, 1.4 - 0.8 * level, 1))
         yield Body(
             centre,
             cell["spindle"] if flat > 0.3 else cell["axis"],
             along=radius * stretch ** (2 / 3) * thin,
             across=radius * stretch ** (-1 / 3) * narrow,
             brightness=brightness * (1 - 0.6 * level * dying),
-            texture=marker.texture + marker.ragged * 4 * level * (1 - level) * (not newborn),
+            texture=marker.texture,
             look=cell["look"],
+            ragged=ragged,
         )
 
 
@@ -92,7 +103,8 @@ def paint(light: NDArray[np.float32], voxel: Floats, body: Body, marker: Marker)
     """Add a body to a volume whose first voxel lies at the origin."""
     axis, look = body.axis.tolist(), body.look.tolist()
     reach = np.sqrt(body.across**2 + (body.along**2 - body.across**2) * body.axis**2)
-    reach = reach * (1.1 + 2.5 * marker.lumpiness) + voxel / 2
+    lumpiness = float(marker.lumpiness + 0.1 * body.ragged)
+    reach = reach * (1.1 + 2.5 * lumpiness) + voxel / 2
     low = np.maximum(np.ceil((body.centre - reach) / voxel), 0).astype(int)
     high = np.minimum(np.floor((body.centre + reach) / voxel) + 1, light.shape).astype(int)
     if (high <= low).any():
@@ -110,16 +122,20 @@ def paint(light: NDArray[np.float32], voxel: Floats, body: Body, marker: Marker)
     squared += (along * float(size / body.along)) ** 2
     bumps = np.sin(2.3 * y + 2 * look[0]) * np.sin(2.3 * x + 2 * look[1])
     bumps = bumps + np.sin(2.3 * z + 1.5 * x + 2 * look[2]) * np.sin(1.7 * y + 2 * look[3])
-    outline = np.sqrt(np.abs(squared)) + 1.4 * marker.lumpiness * bumps
+    outline = np.sqrt(np.abs(squared)) + 1.4 * lumpiness * bumps
     edge = max(0.12, float(voxel[2] / size))
     value = np.clip((1 - outline) / edge + 0.5, 0, 1)
     value *= 1 + marker.dome * (0.5 - np.minimum(squared, 1))
-    cells = tuple(
-        np.floor(4 * u / marker.grain + 6 * shift).astype(int) % _GRAIN_SIZE
-        for u, shift in zip((z, y, x), look[4:7], strict=True)
-    )
+
+    def grains(width: float, shifts: list[float]) -> NDArray[np.float32]:
+        places = (4 * u / width + shift for u, shift in zip((z, y, x), shifts, strict=True))
+        return _grains()[tuple(np.floor(place).astype(int) % _GRAIN_SIZE for place in places)]
+
     texture = float(body.texture)
-    value *= np.exp(texture * _grains()[cells] - texture**2 / 2)
+    value *= np.exp(texture * grains(marker.grain, [6 * v for v in look[4:7]]) - texture**2 / 2)
+    if body.ragged > 0.02:
+        chromosomes = grains(marker.chromosome, [25 * v for v in look[19:22]])
+        value *= 1 + float(body.ragged) * np.clip(3 * chromosomes, -1, 1)
     for i in (7, 11, 15) if marker.nucleoli else ():
         spot = [0.55 * float(np.tanh(v)) for v in look[i : i + 3]]
         distance = ((z - spot[0]) * (len(light) > 1)) ** 2 + (y - spot[1]) ** 2 + (x - spot[2]) ** 2

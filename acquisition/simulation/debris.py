@@ -77,10 +77,11 @@ class Debris:
             size = 0.22 * radius * np.exp(0.25 * look[24])
             yield Body(centre + shift, unit(look[:3]), size, size, np.exp(0.5 * look[25]), 0, look)
         for centre, look in zip(self._smears, self._smear_looks, strict=True):
-            across = radius * 1.4 * np.exp(0.5 * look[24])
+            across = radius * 1.15 * np.exp(0.5 * look[24])
             along = across * (1 + 4 * max(look[25], 0))
             # The closer a shape is to a nucleus's, the fainter it has to be to count as debris.
-            brightness = clutter.smear_brightness * min((along / radius / 3) ** 2, 1) + 0.01
+            faint = 0.2 * np.exp(-3 * self._biology.glow_spread - abs(look[26]))
+            brightness = max(clutter.smear_brightness * min((along / radius / 3) ** 2, 1), faint)
             yield Body(centre + shift, unit(look[27:] * free), along, across, brightness, 0.3, look)
 
     def yolk(self, shape: tuple[int, ...], voxel: Floats, origin: Floats) -> NDArray[np.float32]:
@@ -96,7 +97,9 @@ class Debris:
             level = np.exp(-np.linalg.norm(points - surface, axis=1) / radius)
         self._mottles[1] = 0.8 * self._mottles[1] + 0.6 * self._rng.normal(size=(24, 24, 24))
         cells = points.T / (1.5 * radius)
-        mottle = ndimage.map_coordinates(self._mottles.sum(axis=0), cells, order=1, mode="grid-wrap")
+        mottle = ndimage.map_coordinates(
+            self._mottles.sum(axis=0), cells, order=1, mode="grid-wrap"
+        )
         cloud = (clutter.yolk * level * np.exp(clutter.mottle * mottle)).reshape(coarse)
         return enlarge(cloud.astype(np.float32), shape)
 

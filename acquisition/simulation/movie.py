@@ -64,7 +64,10 @@ class Movie:
     def __iter__(self) -> Iterator[tuple[NDArray[np.uint16], NDArray[np.void]]]:
         rng, mishaps = np.random.default_rng(self.seed), self.mishaps
         specimen = Specimen(self.biology, rng)
-        voxel, free = np.array(self.optics.voxel_size), np.array([0.3 * (len(self.shape) - 2), 1, 1])
+        voxel, free = (
+            np.array(self.optics.voxel_size),
+            np.array([0.3 * (len(self.shape) - 2), 1, 1]),
+        )
         debris = Debris(self.clutter, self.biology, voxel * np.subtract(self.optics.shape, 1), rng)
         specimen.cells["ancestor"] = -1
         jump, bend, rows = np.zeros(3), None, 0

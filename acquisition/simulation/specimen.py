@@ -21,6 +21,7 @@ CELL = np.dtype(
         ("glow", np.float64),
         ("age", np.float64),
         ("lifetime", np.float64),
+        ("lit", np.float64, 2),  # the times between which its label shines
         ("doomed", np.bool_),  # dies, instead of dividing, at the end of its lifetime
         ("look", np.float64, 24),  # standard normal numbers that shape outline and texture
     ]
@@ -36,7 +37,14 @@ class Biology:
     radius: float = 3.0
     size_spread: float = 0.1
     """Standard deviation of the logarithm of the radius; likewise for the other spreads."""
+    giants: float = 0.0
+    """Share of cells that are up to 1.6 times as large."""
     glow_spread: float = 0.2
+    latecomers: float = 0.0
+    """Share of cells whose label only comes on at some time within `onset`."""
+    onset: tuple[float, float] = (0.0, 3600.0)
+    leavers: float = 0.0
+    """Share of cells whose label goes out within that time."""
     elongation: float = 1.2
     clumps: int = 0
     """Cells start in this many tight colonies; with 0, anywhere."""
@@ -69,6 +77,8 @@ class Biology:
     wander: float = 0.003
     """Speed of each cell's own motion along each axis."""
     wander_spread: float = 0.0
+    hops: float = 0.0
+    """Rate at which a cell darts by a radius or two."""
     persistence: float = 120.0
     """Time over which a cell keeps its direction."""
     restlessness: float = 1200.0
@@ -95,6 +105,13 @@ class Specimen:
             width = 0.4 * biology.radius * (count / biology.clumps) ** 0.4
             cells["position"] = homes + rng.normal(0, width, (count, 3))
         cells["radius"] = biology.radius * rng.lognormal(0, biology.size_spread, count)
+        cells["radius"] *= np.where(
+            rng.random(count) < biology.giants, rng.uniform(1.2, 1.6, count), 1
+        )
+        switching = rng.random((count, 2)) < (biology.latecomers, biology.leavers)
+        cells["lit"] = np.where(
+            switching, rng.uniform(*biology.onset, (count, 2)), (-np.inf, np.inf)
+        )
         cells["glow"] = rng.lognormal(0, biology.glow_spread, count)
         cells["axis"] = cells["spindle"] = self._directions(cells["position"])
         self._begin_life(cells)
@@ -121,7 +138,9 @@ class Specimen:
     def radii(self) -> Floats:
         """Present radii: daughters start small."""
         cells, biology = self.cells, self.biology
-        missing = max(1 - biology.newborn / biology.shrink, 0) * np.exp(-cells["age"] / biology.regrowth)
+        missing = max(1 - biology.newborn / biology.shrink, 0) * np.exp(
+            -cells["age"] / biology.regrowth
+        )
         radii: Floats = cells["radius"] * (1 - missing)
         return radii
 
@@ -181,6 +200,9 @@ class Specimen:
         parting = -np.diff(np.exp(-ages / biology.anaphase), axis=0)[0]
         parting *= (biology.separation - 0.55) * cells["radius"] / biology.shrink
         cells["position"] += seconds * (cells["velocity"] + flow)
+        darting = np.flatnonzero(self._rng.random(len(cells)) < biology.hops * seconds)
+        darts = biology.radius * self._rng.uniform(0.8, 2.5, (len(darting), 1))
+        cells["position"][darting] += darts * self._directions(cells["position"][darting])
         cells["position"] += parting[:, None] * cells["spindle"]
 
     def _make_room(self, strength: float) -> None:

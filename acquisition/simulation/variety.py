@@ -51,9 +51,13 @@ def _habitat(dice: _Dice, kind: str) -> tuple[Habitat, tuple[float, float, float
         reach = width * dice.even(0.3, 0.75)
         return Habitat("dish", (0, width / 2, width / 2), (1, reach, reach)), (0, width, width)
     if kind == "sheet" and dice.chance(0.15):  # a culture, in a stack hardly deeper than it is
-        width, top = dice.even(18, 30), dice.even(0.8, 2)
+        width, top = dice.even(18, 30), dice.wide(0.3, 2)
         semi_axes = (0.3, 0.6 * width, 0.6 * width)
-        return Habitat("sheet", (top, width / 2, width / 2), semi_axes), (2 * top + 1, width, width)
+        return Habitat("sheet", (top, width / 2, width / 2), semi_axes), (
+            2 * top + 0.4,
+            width,
+            width,
+        )
     if kind == "sheet":
         width, top = dice.even(20, 30), dice.even(1.5, 4)
         semi_axes = (dice.even(0.5, 6), 0.75 * width, 0.75 * width)
@@ -77,7 +81,9 @@ def _biology(dice: _Dice, habitat: Habitat) -> Biology:
     if habitat.kind == "solid":
         room = 4.2 * (a + 1) * (b + 1) * (c + 1) / pitch**3
     else:
-        room = (12.6 * (a * b * c) ** (2 / 3) if habitat.kind == "shell" else 3.1 * a * b) / pitch**2
+        room = (
+            12.6 * (a * b * c) ** (2 / 3) if habitat.kind == "shell" else 3.1 * a * b
+        ) / pitch**2
     cleavage = dice.chance(0.35)
     cycle = dice.wide(16, 60) if cleavage else dice.wide(35, 300)
     shrink = dice.even(0.76, 0.88) if cleavage else 1.0
@@ -87,6 +93,7 @@ def _biology(dice: _Dice, habitat: Habitat) -> Biology:
     clumps = int(dice.wide(1, 6)) if fill < 0.45 and dice.chance(0.7 if flat else 0.3) else 0
     if clumps:
         spacing = dice.wide(0.95, 1.2)
+    onset = dice.even(1, 18)
     telophase = dice.wide(0.8, min(6, cycle / 8))
     drift = dice.rng.normal(0, 0.1 * dice.chance(0.3), 3) * (0.3 * (not flat), 1, 1)
     return Biology(
@@ -94,14 +101,18 @@ def _biology(dice: _Dice, habitat: Habitat) -> Biology:
         count=max(int(room * fill), 2),
         radius=1.0,
         size_spread=dice.wide(0.05, 0.22),
-        glow_spread=dice.wide(0.12, 0.8 if flat else 0.5),
+        giants=dice.wide(0.02, 0.3) * dice.chance(0.5),
+        glow_spread=dice.wide(0.08, 0.9 if flat else 0.55),
+        latecomers=dice.wide(0.02, 0.8) * dice.chance(0.45),
+        onset=(onset, onset + 2) if dice.chance(0.25) else (0, 24),
+        leavers=dice.wide(0.01, 0.15) * dice.chance(0.3),
         elongation=elongation,
         clumps=clumps,
         columnar=columnar,
         spacing=spacing,
         cycle=cycle,
         synchrony=dice.even(0.5, 0.85) if cleavage and dice.chance(0.4) else 0.0,
-        prophase=dice.wide(1.2, min(9 if dice.chance(0.8) else 30, cycle / 4)),
+        prophase=dice.wide(1.0, min(9 if dice.chance(0.8) else 30, cycle / 4)),
         anaphase=dice.wide(0.1, 1.6),
         telophase=telophase,
         separation=dice.even(0.95, 2.2),
@@ -113,6 +124,7 @@ def _biology(dice: _Dice, habitat: Habitat) -> Biology:
         wavelength=dice.wide(20, 120),
         wander=calm * dice.wide(0.08, 0.55),
         wander_spread=dice.even(0, 0.5),
+        hops=dice.wide(0.001, 0.02) * dice.chance(0.4),
         persistence=dice.wide(0.4, 4),
         restlessness=dice.wide(5, 100),
         drift=(drift[0], drift[1], drift[2]),
@@ -129,11 +141,12 @@ def _marker(dice: _Dice) -> Marker:
         nucleolus_size=dice.even(0.15, 0.4),
         dome=dice.even(-0.5, 0.9),
         plate=dice.even(0.35, 0.7) if dice.chance(0.85) else dice.even(0.05, 0.3),
-        plate_width=dice.even(0.65, 1.1),
+        plate_width=dice.even(0.65, 1.1) if dice.chance(0.7) else dice.even(1.1, 1.4),
+        chromosome=dice.wide(0.2, 0.55),
         fade=dice.even(0, 0.3) if dice.chance(0.75) else min(dice.even(0.5, 1.2), 1),
         packing=dice.even(0.5, 1.15),
         density=dice.even(0, 1.5),
-        ragged=dice.wide(0.05, 1.3),
+        ragged=min(dice.even(0, 1.2), 1) * dice.chance(0.75),
     )
 
 
@@ -145,14 +158,14 @@ def _clutter(dice: _Dice, biology: Biology) -> Clutter:
     return Clutter(
         granules=int(grainy * biology.count * dice.even(0.1, 0.7)),
         size=dice.even(0.6, 1.15) if restless else dice.even(0.3, 0.55),
-        brightness=dice.even(0.2, 1),
+        brightness=dice.even(0.2, 0.85),
         depth=dice.even(3, 5.5),
         jitter=dice.even(0.15, 0.8) if restless else dice.even(0.05, 0.4),
         flicker=dice.even(0.15, 0.5) if restless else dice.even(0.05, 0.3),
         memory=dice.even(0, 0.5) if restless else dice.even(0.6, 0.95),
         turnover=dice.wide(0.01, 0.4),
         texture=dice.wide(0.08, 0.5),
-        smears=int(dice.chance(0.35) * dice.wide(1, 7)),
+        smears=int(dice.chance(0.45) * dice.wide(1, 12)),
         smear_brightness=dice.wide(0.02, 0.25),
         specks=int(dice.chance(0.4) * dice.wide(1, 20)),
         yolk=dice.chance(0.5 if layered else 0.25) * dice.wide(0.08, 0.7 if layered else 0.35),
@@ -163,7 +176,7 @@ def _clutter(dice: _Dice, biology: Biology) -> Clutter:
 def _optics(dice: _Dice, extent: tuple[float, float, float]) -> Optics:
     flat = extent[0] == 0
     pixel = 1 / (dice.wide(2.5, 14) if flat else dice.wide(2.2, 7 if extent[1] < 20 else 5))
-    step = max(dice.wide(0.2, 0.85), pixel)
+    step = min(max(dice.wide(0.2, 0.85), pixel), extent[0] / 3 or 1)
     lateral = max(dice.wide(0.05, 0.25), 0.5 * pixel)
     axial = max(lateral, dice.wide(0.2, 0.65) if dice.chance(0.8) else dice.even(0.6, 1.1))
     shape = (max(round(extent[0] / step), 1), round(extent[1] / pixel), round(extent[2] / pixel))
@@ -199,7 +212,7 @@ def _mishaps(dice: _Dice, frames: int) -> Mishaps:
         jumps=(jump,) * dice.chance(0.2),
         jump_um=dice.even(1, 6),
         bend_um=dice.even(0, 1.2),
-        blanks=(blank,) * dice.chance(0.1),
+        blanks=tuple(range(blank, blank + int(dice.wide(1, 6)))) * dice.chance(0.1),
         shake_um=dice.wide(0.03, 0.4) * dice.chance(0.3),
         flicker=dice.wide(0.005, 0.1),
         bleaching=dice.wide(0.001, 0.02),

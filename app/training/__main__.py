@@ -21,7 +21,9 @@ def main() -> None:
     parser.add_argument("--seed", type=int, choices=range(10), default=0)
     parser.add_argument("--movies", type=int, default=440)
     parser.add_argument("--frames", type=int, default=24)
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the movies for the next time")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder that keeps the movies for the next time"
+    )
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     first = arguments.seed * MOVIES_PER_SEED

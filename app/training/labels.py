@@ -105,15 +105,17 @@ def match(view: View, found: Candidates, lineage: Lineage, t: int) -> Match:
     main, overlap = overlaps()
 
     nuclei, taken = np.full(count, -1), set()
-    for region in np.argsort(-overlap, kind="stable")[: (overlap > 0.55).sum()]:
+    for region in np.argsort(-overlap, kind="stable")[: (overlap > 0.3).sum()]:
         if main[region] not in taken:
             taken.add(main[region])
             nuclei[region] = rows[main[region]]
-    # Of two nested outlines for different nuclei, the inner one stays.
+    # Of two nested outlines for different nuclei, the better one stays.
     for region in np.flatnonzero(nuclei >= 0):
         above = tree.parents[region]
         while above >= 0:
-            nuclei[above], above = -1, tree.parents[above]
+            if nuclei[above] >= 0 and nuclei[region] >= 0:
+                nuclei[above if overlap[above] < overlap[region] else region] = -1
+            above = tree.parents[above]
 
     good = nuclei >= 0
     joined = np.where(good, partners[main], -1)

@@ -20,6 +20,7 @@ from livelineage.training.starter import starter_models
 from livelineage.training.studio import Studio
 
 _log = logging.getLogger(__name__)
+_TRACKS_PER_MOVIE = 1200
 _WIDTHS = {
     "appearance": (96, 64, 5),
     "node": (32, 32, 4),
@@ -48,7 +49,7 @@ def train(studio: Studio, seeds: range, rng: np.random.Generator) -> Models:
 def credulous(models: Models) -> Models:
     """Models that pick more nodes, so that debris gets tracks as it does in unfamiliar images."""
     *hidden, last = models.node.biases
-    eager = last + np.array([2, 1, 1, 0], np.float32)
+    eager = last + np.array([1, 0.5, 0.5, 0], np.float32)
     return replace(models, node=replace(models.node, biases=(*hidden, eager)))
 
 
@@ -56,7 +57,9 @@ def examples(episodes: list[Episode], name: str) -> tuple[Table, Table, Table]:
     """Features, labels and weights. A movie's total weight grows as the root of its size."""
     movies = [episode.examples[name] for episode in episodes]
     sizes = np.array([sum(len(features) for features, _ in movie) for movie in movies])
-    features, labels = (np.concatenate([pair[i] for movie in movies for pair in movie]) for i in (0, 1))
+    features, labels = (
+        np.concatenate([pair[i] for movie in movies for pair in movie]) for i in (0, 1)
+    )
     return features, labels, np.repeat(1 / np.sqrt(sizes + 1000, dtype=np.float32), sizes)
 
 
@@ -65,14 +68,18 @@ def learn_appearance(episodes: list[Episode], models: Models, rng: np.random.Gen
     return replace(models, appearance=_classifier(episodes, "appearance", rng))
 
 
-def learn_score(episodes: list[Episode], models: Models, epochs: int, rng: np.random.Generator) -> Models:
+def learn_score(
+    episodes: list[Episode], models: Models, epochs: int, rng: np.random.Generator
+) -> Models:
     """Refine the terms of the score, or replace the starter rules with them."""
     _log.info("Fitting the score to %d movies", len(episodes))
     movies = [episode.lessons for episode in episodes]
     networks: dict[str, Any] = {name: getattr(models, name) for name in TERMS}
     for name, network in networks.items():
         if not isinstance(network, Network):
-            sample = np.concatenate([lesson.evidence.features[name] for m in movies for lesson in m[1::3]])
+            sample = np.concatenate(
+                [lesson.evidence.features[name] for m in movies for lesson in m[1::3]]
+            )
             networks[name] = untrained(sample.astype(np.float32), _WIDTHS[name], rng)
             networks[name].biases[-1][:] = network.intercepts
     fit_score(networks, movies, epochs, rng)
@@ -82,10 +89,12 @@ def learn_score(episodes: list[Episode], models: Models, epochs: int, rng: np.ra
 def learn_background(episodes: list[Episode], models: Models, rng: np.random.Generator) -> Models:
     """Replace the background classifier."""
     features, labels, _ = examples(episodes, "background")
+    sizes = np.array([sum(len(pair[0]) for pair in e.examples["background"]) for e in episodes])
+    # No movie may dominate. Whole movies are held out, since a track's frames resemble each other.
+    kept = rng.random(len(labels)) * np.repeat(sizes, sizes) < _TRACKS_PER_MOVIE
+    features, labels = features[kept], labels[kept]
+    held_out = np.repeat(np.arange(len(sizes)) % 5 == 0, sizes)[kept]
     _log.info("Boosting on %d tracks, %d of them debris", len(labels), labels.sum())
-    # Whole movies are held out, since a track's frames resemble each other.
-    sizes = [sum(len(pair[0]) for pair in episode.examples["background"]) for episode in episodes]
-    held_out = np.repeat(np.arange(len(sizes)) % 5 == 0, sizes)
     background = fit_rusboost(features, labels[:, 0] > 0, held_out, int(rng.integers(2**31)))
     return replace(models, background=background)
 

@@ -11,7 +11,7 @@ from livelineage.classifiers.network import Network
 from livelineage.tracker.arrays import Floats
 from livelineage.tracker.window.graph import Graph, propagate
 from livelineage.tracker.window.scoring import end_odds, gap_graph, seen_graph
-from livelineage.training.episodes import Lesson
+from livelineage.training.lessons import Lesson
 
 TERMS = ("node", "link", "division", "end", "gap")
 _EDGES = ("link", "division", "gap")

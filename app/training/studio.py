@@ -49,11 +49,25 @@ class Studio:
             recording = replace(recording, images=recording.images[: self.frames // 2])
         radius = None
         if rng.random() < misjudged:
-            radius = float(np.median(recording.truth["radius"]) * rng.lognormal(0.1, rng.choice([0.25, 0.25, 0.7])))
+            radius = float(
+                np.median(recording.truth["radius"])
+                * rng.lognormal(0.1, rng.choice([0.25, 0.25, 0.7]))
+            )
+        if subject in ("score", "review") and rng.random() < 0.4:
+            models = _unsettled(models, rng)
         episode = play(recording, models, radius)
         episode.examples = {subject: episode.examples.get(subject, [])}
         episode.lessons = episode.lessons if subject == "score" else []
         for lesson in episode.lessons:
-            halved = {n: f.astype(np.float16, order="C") for n, f in lesson.evidence.features.items()}
+            halved = {
+                n: f.astype(np.float16, order="C") for n, f in lesson.evidence.features.items()
+            }
             lesson.evidence = Evidence(halved, lesson.evidence.edges)
         return episode
+
+
+def _unsettled(models: Models, rng: np.random.Generator) -> Models:
+    """Disturb the appearance model as unfamiliar images do, for later models to allow for."""
+    first, *rest = models.appearance.weights
+    noise = rng.normal(0, rng.uniform(0.05, 0.25) * first.std(), first.shape).astype(np.float32)
+    return replace(models, appearance=replace(models.appearance, weights=(first + noise, *rest)))

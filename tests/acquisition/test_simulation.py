@@ -26,7 +26,9 @@ def test_the_light_is_where_the_truth_says():
 
 
 def test_every_cell_divides_once_in_a_cycle():
-    biology = Biology(Habitat("solid", (0, 0, 0), (40, 40, 40)), count=20, cycle=1000, cycle_spread=0)
+    biology = Biology(
+        Habitat("solid", (0, 0, 0), (40, 40, 40)), count=20, cycle=1000, cycle_spread=0
+    )
     specimen = Specimen(biology, np.random.default_rng(0))
     for _ in range(10):
         specimen.advance(100)

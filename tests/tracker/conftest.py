@@ -44,9 +44,9 @@ class DeviceArray:
         return float(self.hidden)
 
 
-for _name in "getitem setitem gt ge ne and rshift".split():
+for _name in ["getitem", "setitem", "gt", "ge", "ne", "and", "rshift"]:
     setattr(DeviceArray, f"__{_name}__", _on_device(getattr(operator, f"__{_name}__")))
-for _name in "copy max reshape sort sum".split():
+for _name in ["copy", "max", "reshape", "sort", "sum"]:
     setattr(DeviceArray, _name, _on_device(getattr(np.ndarray, _name)))
 
 
@@ -56,7 +56,7 @@ class MockGpu:
     name, description = "cuda", "mock GPU"
 
     def __init__(self):
-        names = "empty empty_like flatnonzero full ones subtract zeros".split()
+        names = ["empty", "empty_like", "flatnonzero", "full", "ones", "subtract", "zeros"]
         self.xp = SimpleNamespace(**{name: _on_device(getattr(np, name)) for name in names})
         self.launches = {}
 

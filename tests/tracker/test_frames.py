@@ -33,7 +33,9 @@ def test_a_movie_of_one_frame(device, spots):
 @pytest.mark.parametrize("centre", [(30, 20), (8, 30, 20)])
 def test_one_nucleus(device, spots, centre):
     shape = (17, 64, 64)[-len(centre) :]
-    rows = track([spots([centre], shape, seed) for seed in range(8)], (1,) * len(shape), device=device)
+    rows = track(
+        [spots([centre], shape, seed) for seed in range(8)], (1,) * len(shape), device=device
+    )
     assert_at(rows, [centre])
     assert rows["parent_id"].tolist() == [-1, *rows["id"][:-1]]
 
@@ -70,7 +72,9 @@ def test_missing_and_hot_pixels(device, spots, bad):
 
 
 def test_saturated_nuclei(spots):
-    frames = [spots(CENTRES, seed=seed, photons=3000).clip(0, 255).astype(np.uint8) for seed in range(4)]
+    frames = [
+        spots(CENTRES, seed=seed, photons=3000).clip(0, 255).astype(np.uint8) for seed in range(4)
+    ]
     assert_at(track(frames), CENTRES)
 
 

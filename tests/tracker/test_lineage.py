@@ -47,7 +47,10 @@ class Outcome:
     def linkage(self, t=None):
         """The share of true links in view that were found."""
         identities = dict(zip(self.rows["id"], self.identity, strict=True))
-        links = {(identities.get(p), i) for p, i in zip(self.rows["parent_id"], self.identity, strict=True)}
+        links = {
+            (identities.get(p), i)
+            for p, i in zip(self.rows["parent_id"], self.identity, strict=True)
+        }
         parents = self.truth["parent_id"]
         wanted = self.inside & (parents >= 0) & self.inside[parents]
         wanted &= self.truth["t"] == t if t else True
@@ -99,7 +102,9 @@ def test_revisions_lead_from_the_provisional_to_the_final_lineage():
     for result in Outcome(random_movie(100_001, 14)).results:
         for gone in result.withdrawn:
             del told[gone]
-        told |= {row["id"]: (row["t"], row["parent_id"]) for row in [*result.revised, *result.nuclei]}
+        told |= {
+            row["id"]: (row["t"], row["parent_id"]) for row in [*result.revised, *result.nuclei]
+        }
         corrections += result.estimates.corrections
         for frame in result.final:
             assert frame.t == result.t - 5

@@ -41,7 +41,9 @@ def reference_fit(voxels, prior, settings):
         for v, (x, w) in enumerate(voxels):
             rho[v, -1] = w.sum() * newcomer_density(prior.weights, flat=False)
             for k in range(len(alpha)):
-                log_det = digamma((nu[k] - np.arange(3)) / 2).sum() + np.log(8 * np.linalg.det(scales[k]))
+                log_det = digamma((nu[k] - np.arange(3)) / 2).sum() + np.log(
+                    8 * np.linalg.det(scales[k])
+                )
                 for offset, weight in zip(x - means[k], w, strict=True):
                     distance = 3 / beta[k] + nu[k] * offset @ scales[k] @ offset
                     density = (log_det - 3 * np.log(2 * np.pi) - distance) / 2
@@ -64,13 +66,17 @@ def test_the_fit_agrees_with_a_voxel_by_voxel_reference(device, seed, weight):
     prior = Gaussians(weight * rng.uniform(40, 80, 4), homes + rng.normal(0, 0.3, (4, 3)), shapes)
     settings = Mixture(max_iterations=6, tolerance=1e-12, max_eccentricity=1.5)
     found = fit_mixture(device, sums, prior, False, settings).posterior
-    for ours, wanted in zip(vars(found).values(), reference_fit(voxels, prior, settings), strict=True):
+    for ours, wanted in zip(
+        vars(found).values(), reference_fit(voxels, prior, settings), strict=True
+    ):
         np.testing.assert_allclose(ours, wanted, atol=1e-6)
 
 
 def test_a_gaussian_without_data_dies_and_a_distant_supervoxel_is_left_for_a_birth(device):
     _, sums = clouds(np.random.default_rng(0), np.array([(0, 0, 0.3), (0, 9, 0)]), 3)
-    prior = Gaussians(np.full(2, 60.0), np.array([(0.0, 0, 0), (0, 0, 5)]), np.stack([np.eye(3) / 5] * 2))
+    prior = Gaussians(
+        np.full(2, 60.0), np.array([(0.0, 0, 0), (0, 0, 5)]), np.stack([np.eye(3) / 5] * 2)
+    )
     fit = fit_mixture(device, sums, prior, False, Mixture())
     assert fit.owners.tolist() == [0, -1]
     assert fit.alive.tolist() == [True, False]

@@ -55,7 +55,9 @@ def test_merging_keeps_the_peaks_that_persist(seed, tau):
 
 def test_a_plateau_is_one_supervoxel(device):
     basins = watershed(device, device.upload(np.ones((3, 8, 8), np.float32)), 0.5)
-    assert len(set(merge_by_persistence(basins.peaks, basins.contacts, basins.saddles, 0.1, 0.0))) == 1
+    assert (
+        len(set(merge_by_persistence(basins.peaks, basins.contacts, basins.saddles, 0.1, 0.0))) == 1
+    )
 
 
 @pytest.mark.parametrize("shape", [(6, 20, 33), (1, 9, 8)])
@@ -113,5 +115,7 @@ def test_diagonalising_agrees_with_numpy(seed):
     root = np.random.default_rng(seed).normal(size=(3, 3))
     matrix, axes = root @ root.T, np.empty((3, 3))
     diagonalise(matrix, axes)
-    np.testing.assert_allclose(sorted(np.diag(matrix)), np.linalg.eigvalsh(root @ root.T), atol=1e-7)
+    np.testing.assert_allclose(
+        sorted(np.diag(matrix)), np.linalg.eigvalsh(root @ root.T), atol=1e-7
+    )
     np.testing.assert_allclose(axes.T @ matrix @ axes, root @ root.T, atol=1e-7)

@@ -19,7 +19,9 @@ _BLOCK = 128
 _MOST_BLOCKS = 65_535
 
 warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental", FutureWarning)
-warnings.filterwarnings("ignore", "Decorator (row_kernel|kernel|compiled|inlined) may not supported")
+warnings.filterwarnings(
+    "ignore", "Decorator (row_kernel|kernel|compiled|inlined) may not supported"
+)
 
 
 def _team() -> int:

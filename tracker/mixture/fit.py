@@ -53,7 +53,9 @@ def newcomer_density(weights: Floats, flat: bool) -> float:
     return float(np.log(share) - 1.5 * (log(2 * pi * variance) + 1) - _REACH**2 / variance / 2)
 
 
-def fit_mixture(device: Device, sums: Floats, prior: Gaussians, flat: bool, settings: Mixture) -> Fit:
+def fit_mixture(
+    device: Device, sums: Floats, prior: Gaussians, flat: bool, settings: Mixture
+) -> Fit:
     """Fit the supervoxels with these `sums`, starting from the prior."""
     count = len(prior.weights)
     if not count or not len(sums):
@@ -71,10 +73,14 @@ def fit_mixture(device: Device, sums: Floats, prior: Gaussians, flat: bool, sett
     gathered[:, 1:] *= gathered[:, :1]
 
     xp, up = device.xp, device.upload
-    data, claimants_, claims_, firsts_, totals = map(up, (sums, claimants, claims, firsts, gathered))
+    data, claimants_, claims_, firsts_, totals = map(
+        up, (sums, claimants, claims, firsts, gathered)
+    )
     belief = (up(prior.weights), up(prior.means), up(prior.covariances))
     strengths = (settings.alpha, settings.beta, settings.nu)
-    shortest, longest = (r**2 * ball_variance(flat) for r in (settings.min_radius, settings.max_radius))
+    shortest, longest = (
+        r**2 * ball_variance(flat) for r in (settings.min_radius, settings.max_radius)
+    )
     limits = (shortest, longest, settings.max_eccentricity**2)
     means, constants, moves = xp.zeros((count, 3)), xp.zeros(count), xp.zeros(count)
     matrices, shares = xp.empty((count, 4, 3, 3)), xp.zeros(claimants.shape)
@@ -99,7 +105,9 @@ def fit_mixture(device: Device, sums: Floats, prior: Gaussians, flat: bool, sett
     alive = np.bincount(owners[owners >= 0], minlength=count) > 0
     centroids = prior.means.copy()
     centroids[alive] = moments.centres(gathered[alive])
-    posterior = Gaussians(gathered[:, WEIGHT], device.download(means), device.download(matrices[:, 0]))
+    posterior = Gaussians(
+        gathered[:, WEIGHT], device.download(means), device.download(matrices[:, 0])
+    )
     return Fit(posterior, centroids, owners, alive, iterations)
 
 
@@ -138,13 +146,19 @@ def _expect(
                 spread = 0.0
                 for i in range(3):
                     for j in range(3):
-                        about = sums[item, SQUARES + 3 * i + j] - 2 * means[k, i] * sums[item, 1 + j]
-                        spread += matrices[k, 1, i, j] * (about + weight * means[k, i] * means[k, j])
+                        about = (
+                            sums[item, SQUARES + 3 * i + j] - 2 * means[k, i] * sums[item, 1 + j]
+                        )
+                        spread += matrices[k, 1, i, j] * (
+                            about + weight * means[k, i] * means[k, j]
+                        )
                 shares[item, slot] = weight * constants[k] - spread / 2
                 top = max(top, shares[item, slot])
         total = exp(outside - top)
         for slot in range(claimants.shape[1]):
-            shares[item, slot] = exp(shares[item, slot] - top) if shares[item, slot] > top - 40 else 0.0
+            shares[item, slot] = (
+                exp(shares[item, slot] - top) if shares[item, slot] > top - 40 else 0.0
+            )
             total += shares[item, slot]
         for slot in range(claimants.shape[1]):
             shares[item, slot] /= total
@@ -210,10 +224,14 @@ def _update(
         diagonalise(shape, axes)
         largest = min(max(max(shape[0, 0], shape[1, 1]), shape[2, 2]), longest)
         smallest = max(shortest, largest / eccentricity)
-        constant = _digamma(alpha * prior_weights[k] + weight) - 1.5 * (_LOG_TAU + 1 / (beta0 + weight))
+        constant = _digamma(alpha * prior_weights[k] + weight) - 1.5 * (
+            _LOG_TAU + 1 / (beta0 + weight)
+        )
         for i in range(3):
             shape[i, i] = min(max(shape[i, i], smallest), longest)
-            constant += (_digamma((nu0 + weight - i) / 2) - log((nu0 + weight) * shape[i, i] / 2)) / 2
+            constant += (
+                _digamma((nu0 + weight - i) / 2) - log((nu0 + weight) * shape[i, i] / 2)
+            ) / 2
         constants[k] = constant
         for i in range(3):
             for j in range(3):

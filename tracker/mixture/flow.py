@@ -9,7 +9,8 @@ import numpy as np
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import Array, compiled, kernel, team, teams
-from livelineage.tracker.neighbours import consensus, nearest, nearest_others
+from livelineage.tracker.mixture.consensus import consensus
+from livelineage.tracker.neighbours import nearest, nearest_others
 from livelineage.tracker.segmentation.filtering import interpolate
 
 _PATCH = 14  # nuclei
@@ -94,7 +95,9 @@ def _agree(trials: Floats, scores: Floats, neighbours: Ints, distances: Floats) 
                         for rival in range(trials.shape[1]):
                             apart = 0.0
                             for axis in range(3):
-                                apart += (trials[patch, trial, axis] - trials[other, rival, axis]) ** 2
+                                apart += (
+                                    trials[patch, trial, axis] - trials[other, rival, axis]
+                                ) ** 2
                             backing += shares[other, rival] / (1 + apart / slack) ** 2
                 support[patch, trial] = scores[patch, trial] + backing / neighbours.shape[1]
     return support

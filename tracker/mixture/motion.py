@@ -7,9 +7,10 @@ import numpy as np
 
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
+from livelineage.tracker.mixture.consensus import consensus
 from livelineage.tracker.mixture.fit import Fit, Gaussians, fit_mixture
 from livelineage.tracker.mixture.flow import optical_flow
-from livelineage.tracker.neighbours import consensus, nearest
+from livelineage.tracker.neighbours import nearest
 from livelineage.tracker.segmentation import moments
 from livelineage.tracker.segmentation.view import View
 from livelineage.tracker.settings import Settings

@@ -43,9 +43,11 @@ def blob_spectrum(
         voxels, blobs = device.download(voxels[blobs > 0]), device.download(blobs[blobs > 0])
         z, y, x = np.unravel_index(voxels, smooth.shape)
         places = np.stack([planes[z], y, x], 1) * image.step + image.origin
-        blobs = np.maximum(blobs * scale[1] * scale[2] - 3 * image.noise, 0) * field.includes(places)
+        blobs = np.maximum(blobs * scale[1] * scale[2] - 3 * image.noise, 0) * field.includes(
+            places
+        )
         if blobs.any():
-            # The cube lets nuclei outweigh their many faint grains. Without the radius, so would beads.
+            # The cube lets nuclei outweigh their many faint grains, and the radius beads.
             strengths[i] = (blobs**3).sum() * (radius / pixel) ** 0.5
             apart = np.linalg.norm(places - weighted_median(places, blobs**3), axis=1)
             centres[i] = places[(blobs / (apart + 4 * radius)).argmax()]
@@ -57,7 +59,9 @@ def _roundness(plane: Array, y: int, x: int) -> float:
     """The root of the Hessian's determinant where the image is a cap; ridges and edges give 0."""
     yy = float(plane[y - 1, x] + plane[y + 1, x]) - 2 * float(plane[y, x])
     xx = float(plane[y, x - 1] + plane[y, x + 1]) - 2 * float(plane[y, x])
-    xy = float(plane[y + 1, x + 1] + plane[y - 1, x - 1] - plane[y + 1, x - 1] - plane[y - 1, x + 1])
+    xy = float(
+        plane[y + 1, x + 1] + plane[y - 1, x - 1] - plane[y + 1, x - 1] - plane[y - 1, x + 1]
+    )
     return sqrt(max(xx * yy - xy * xy / 16, 0.0)) if xx < 0 else 0.0
 
 

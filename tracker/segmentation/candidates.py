@@ -7,6 +7,7 @@ import numpy as np
 from livelineage.classifiers.network import Network
 from livelineage.tracker.arrays import Flags, Floats, Ints, table
 from livelineage.tracker.device.base import Device
+from livelineage.tracker.device.cpu import by_rows
 from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.neighbours import nearest_others
 from livelineage.tracker.segmentation import moments
@@ -59,7 +60,7 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
     tree = build_hierarchy(supervoxels, owners, neighbours, distances, flat)
     sums, peaks, dimensions = tree.sums, tree.peaks, 3 - flat
     local, covariances = moments.centres(sums), moments.covariances(sums)
-    lengths, directions, levels = profiles(device, view, sums)
+    lengths, directions, levels = profiles(device, view, sums, peaks)
     lengths = np.log(lengths)
 
     voxels = sums[:, moments.VOLUME]
@@ -83,16 +84,17 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
     height = np.log(peaks / typical.peak)
     margins = view.margins(local)
 
-    levels /= peaks[:, None, None, None]
-    levels = np.concatenate([levels.min(axis=2), levels.max(axis=2)], 2).reshape(len(sums), 18)
     around = np.where(neighbours >= 0, supervoxels.peaks[neighbours], 0.0)
-    around = table(around[:, :3].max(axis=1), around.mean(axis=1), distances[:, [0, 2, 5]].clip(0, 9))
+    around = table(
+        around[:, :3].max(axis=1), around.mean(axis=1), distances[:, [0, 2, 5]].clip(0, 9)
+    )
     around = around[tree.summits]
     features = table(
         np.abs(size) + np.abs(height),
         size,
         np.arcsinh(size / typical.volume_spread),
         height,
+        np.arcsinh(height / typical.peak_spread),
         np.log(np.minimum(peaks / view.image.noise, 1000)),
         lengths,
         extent,
@@ -102,7 +104,7 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
         traits[:, 4] - np.log(typical.brightness),
         traits[:, 5] - np.log(typical.contrast),
         roughness,
-        np.arcsinh(levels),
+        levels,
         _kinship(tree.parents, tree.children, tree.saddles, tree.pieces, peaks, voxels, local),
         np.log(around[:, :2] / peaks[:, None] + 0.05),
         np.log(around[:, 2:] + 0.1),
@@ -128,7 +130,7 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
         traits,
         margins,
         features,
-        appearance(features),
+        by_rows(appearance, features),
     )
 
 

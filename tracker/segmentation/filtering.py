@@ -13,6 +13,7 @@ from livelineage.tracker.segmentation.resampling import Frame, binned, spread_ro
 from livelineage.tracker.segmentation.smoothing import gaussian_taps, smoothed
 
 _VOXELS_PER_RADIUS = 2.6
+_PIXELS_PER_RADIUS = 3.6  # in 2D, where detail is cheap
 # In nuclear radii. The microscope has already blurred z, so the filter adds less there.
 _FINE = np.array([0.16, 0.32, 0.32])
 _SURROUND = np.array([0.45, 0.55, 0.55])
@@ -44,9 +45,10 @@ class Filtered:
 
 
 def band_pass(device: Device, frame: Frame, radii: Floats, background: float | None) -> Filtered:
-    """Filter for nuclei of these radii along z, y and x. An axial radius of 0 keeps planes apart."""
+    """Filter for nuclei of these radii (z, y, x). An axial radius of 0 keeps planes apart."""
     full = np.array(frame.pixels.shape)
-    coarsening = np.maximum(radii / frame.voxel_size / _VOXELS_PER_RADIUS, 1)
+    resolution = _PIXELS_PER_RADIUS if full[0] == 1 and radii[0] else _VOXELS_PER_RADIUS
+    coarsening = np.maximum(radii / frame.voxel_size / resolution, 1)
     # Binning by little more than one would blur unevenly and save nothing.
     coarsening[coarsening < 1.3] = 1
     shape = np.maximum(np.rint(full / coarsening), np.minimum(full, 4)).astype(int)
@@ -63,7 +65,9 @@ def band_pass(device: Device, frame: Frame, radii: Floats, background: float | N
     # Below the knee the root is nearly linear, so it does not inflate the background's noise.
     knee = max(4 * _pixel_noise(sample) + 0.01 * max(bright - dark, 0), 1e-30)
     stable = device.xp.empty_like(intensity)
-    device.run(_stabilise, int(shape[0] * shape[1]), intensity, float32(dark), float32(knee), stable)
+    device.run(
+        _stabilise, int(shape[0] * shape[1]), intensity, float32(dark), float32(knee), stable
+    )
     noise = _pixel_noise(np.sqrt(np.maximum(sample - dark + knee, 0)))
 
     fine, surround = (width * radii / step * (shape > 1) for width in (_FINE, _SURROUND))
@@ -78,7 +82,7 @@ def band_pass(device: Device, frame: Frame, radii: Floats, background: float | N
 
 
 def _pixel_noise(sample: Floats) -> float:
-    """Noise in triples of rows, from a second difference along both axes that nuclei hardly pass."""
+    """Noise in triples of rows, from second differences, which nuclei hardly pass."""
     residue = np.abs(np.diff(sample[:, 0] - 2 * sample[:, 1] + sample[:, 2], 2)).ravel()
     # Clipped and padded areas have no noise to measure.
     residue = residue[residue > 1e-5 * np.abs(sample[:, 1, 1:-1]).ravel()]

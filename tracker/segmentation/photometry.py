@@ -15,7 +15,9 @@ from livelineage.tracker.segmentation.view import View
 _CORE, _SHELL, _OUTSIDE = 0.8, 1.5, 2.2
 
 
-def brightness(device: Device, view: View, channel: Frame, centres: Floats, covariances: Floats) -> Floats:
+def brightness(
+    device: Device, view: View, channel: Frame, centres: Floats, covariances: Floats
+) -> Floats:
     """Mean level of each nucleus's core, less that of a shell with other nuclei left out."""
     step, response = view.image.step, view.image.response
     shapes = covariances / np.outer(step, step) / ball_variance(view.image.flat)
@@ -45,13 +47,19 @@ def _sum(
         reach_z = _OUTSIDE * sqrt(shapes[i, 0, 0])
         reach_y = _OUTSIDE * sqrt(shapes[i, 1, 1])
         reach_x = _OUTSIDE * sqrt(shapes[i, 2, 2])
-        for z in range(max(int(centres[i, 0] - reach_z), 0), min(int(centres[i, 0] + reach_z) + 1, nz)):
+        for z in range(
+            max(int(centres[i, 0] - reach_z), 0), min(int(centres[i, 0] + reach_z) + 1, nz)
+        ):
             a = z - centres[i, 0]
-            for y in range(max(int(centres[i, 1] - reach_y), 0), min(int(centres[i, 1] + reach_y) + 1, ny)):
+            for y in range(
+                max(int(centres[i, 1] - reach_y), 0), min(int(centres[i, 1] + reach_y) + 1, ny)
+            ):
                 b = y - centres[i, 1]
                 plane = a * a * form[0, 0] + 2 * a * b * form[0, 1] + b * b * form[1, 1]
                 slope = 2 * (a * form[0, 2] + b * form[1, 2])
-                for x in range(max(int(centres[i, 2] - reach_x), 0), min(int(centres[i, 2] + reach_x) + 1, nx)):
+                for x in range(
+                    max(int(centres[i, 2] - reach_x), 0), min(int(centres[i, 2] + reach_x) + 1, nx)
+                ):
                     c = x - centres[i, 2]
                     squared = plane + c * (slope + c * form[2, 2])
                     shell = squared > _SHELL**2 and squared < _OUTSIDE**2 and response[z, y, x] <= 0

@@ -30,7 +30,7 @@ class Population:
         return np.array([self.axial_radius, self.radius, self.radius])
 
     def after(self, traits: Floats, weights: Floats, rate: float) -> "Population":
-        """Move towards a frame's nuclei, whose `traits` are the logarithms of the first six fields."""
+        """Move towards a frame's nuclei, whose `traits` are logarithms of the first six fields."""
         seen = weights.sum()
         if seen < 0.2:
             # The light may have dropped for good: do not wait for peaks as high as the old ones.
@@ -46,4 +46,6 @@ class Population:
         """Put the user's radii in place of the estimates."""
         radius = settings.radius_um or self.radius
         axial = radius if flat else settings.axial_radius_um or self.axial_radius
-        return replace(self, radius=radius, axial_radius=float(np.clip(axial, radius / 20, radius * 20)))
+        return replace(
+            self, radius=radius, axial_radius=float(np.clip(axial, radius / 20, radius * 20))
+        )

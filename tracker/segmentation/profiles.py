@@ -15,18 +15,30 @@ from livelineage.tracker.segmentation.view import View
 _STATIONS = np.array([0.55, 1.1, 1.7])  # semi-axes from the centre
 
 
-def profiles(device: Device, view: View, sums: Floats) -> tuple[Floats, Floats, Floats]:
+def profiles(
+    device: Device, view: View, sums: Floats, peaks: Floats
+) -> tuple[Floats, Floats, Floats]:
     """Return semi-axes (longest first), their directions, and profiles.
 
-    A profile holds the smoothed image less its value at the centre, by axis, side and station.
+    A profile holds the smoothed image less its value at the centre, relative to the peak: for
+    each axis and station, on the darker side and on the brighter.
     """
     xp, count = device.xp, len(sums)
     lengths, directions = xp.empty((count, 3)), xp.empty((count, 3, 3))
-    levels, scratch = xp.empty((count, 3, 2, len(_STATIONS))), xp.empty((count, 2, 3, 3))
-    tables = map(device.upload, (sums, view.radii / view.image.step, _STATIONS))
+    levels, scratch = (
+        xp.empty((count, 3, len(_STATIONS), 2), np.float32),
+        xp.empty((count, 2, 3, 3)),
+    )
+    tables = map(device.upload, (sums, peaks, view.radii / view.image.step, _STATIONS))
     variance = ball_variance(view.image.flat)
-    device.run(_sample, count, view.image.smooth, *tables, variance, scratch, lengths, directions, levels)
-    return device.download(lengths), device.download(directions), device.download(levels)
+    device.run(
+        _sample, count, view.image.smooth, *tables, variance, scratch, lengths, directions, levels
+    )
+    return (
+        device.download(lengths),
+        device.download(directions),
+        device.download(levels).reshape(count, 18),
+    )
 
 
 def responses(device: Device, view: View, local: Floats) -> Floats:
@@ -49,6 +61,7 @@ def _sample(
     stop: int,
     smooth: Array,
     sums: Array,
+    peaks: Array,
     scale: Array,
     stations: Array,
     variance: float,
@@ -71,8 +84,8 @@ def _sample(
             lengths[item, rank] = sqrt(max(shape[axis, axis], 1e-6) / variance)
             for j in range(3):
                 directions[item, rank, j] = axes[axis, j]
-            for side in range(2):
-                for station in range(len(stations)):
+            for station in range(len(stations)):
+                for side in range(2):
                     reach = (2 * side - 1) * stations[station] * lengths[item, rank]
                     level = interpolate(
                         smooth,
@@ -80,4 +93,8 @@ def _sample(
                         y + reach * axes[axis, 1] * scale[1],
                         x + reach * axes[axis, 2] * scale[2],
                     )
-                    levels[item, rank, side, station] = level - centre
+                    level = (level - centre) / peaks[item]
+                    levels[item, rank, station, side] = level / sqrt(1 + abs(level))
+                first = levels[item, rank, station, 0]
+                levels[item, rank, station, 0] = min(first, levels[item, rank, station, 1])
+                levels[item, rank, station, 1] = max(first, levels[item, rank, station, 1])

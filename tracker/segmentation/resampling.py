@@ -12,7 +12,7 @@ from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
 
-_SAMPLE = 1 << 16
+_SAMPLE = 1 << 14
 KERNEL_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
 
 

@@ -75,5 +75,7 @@ def _along_rows(start: int, stop: int, image: Array, taps: Array, out: Array) ->
             x = outer if outer < edge else outer + inner
             total = taps[0] * source[x]
             for k in range(1, len(taps)):
-                total += taps[k] * (source[_mirrored(x - k, width)] + source[_mirrored(x + k, width)])
+                total += taps[k] * (
+                    source[_mirrored(x - k, width)] + source[_mirrored(x + k, width)]
+                )
             target[x] = total

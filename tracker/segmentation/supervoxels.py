@@ -58,7 +58,12 @@ class Voxels:
         planes[:, 1] = 0 if cuts is None else cuts
         longest = _LONG**2 * ball_variance(flat) if cuts is None else -1.0
         sums, tops = xp.zeros((count, 3, COLUMNS)), xp.zeros((count, 3))
-        volumes = (self.image.response, self.image.intensity, self.basins.voxels, self.basins.starts)
+        volumes = (
+            self.image.response,
+            self.image.intensity,
+            self.basins.voxels,
+            self.basins.starts,
+        )
         tables = map(device.upload, (self.members, spans, peaks, self.step, blur, planes))
         scratch = xp.empty((count, 2, 3, 3))
         device.run(_measure, count, *volumes, *tables, self.trim, longest, scratch, sums, tops)

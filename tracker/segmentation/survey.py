@@ -17,8 +17,9 @@ from livelineage.tracker.segmentation.view import Field, segment
 from livelineage.tracker.settings import Detection
 
 _BLOB_TO_RADIUS = 0.75
-_PATCH = 16  # radii to each side of the place where a size is tried
+_PATCH = 12  # radii to each side of the place where a size is tried
 _ROUNDS = 3
+_DECISIVE = 0.8  # merit after which no other size is tried
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Trial:
     @property
     def merit(self) -> float:
         """A few large blobs are more often clusters than nuclei, so numbers count too."""
-        return self.explained * self.count / (self.count + 2)
+        return min(self.explained, 1) * self.count / (self.count + 3)
 
 
 def survey(
@@ -48,15 +49,16 @@ def survey(
     if not strengths.any():
         return []
     best = int(strengths.argmax())
-    tried = [i for i in (best, best - 3, best + 3, best - 6) if 0 <= i < len(radii)]
-    guesses = [(_BLOB_TO_RADIUS * radii[i], places[i]) for i in tried if strengths[i] > 0.04 * strengths[best]]
-    if settings.radius_um:
-        guesses = [(settings.radius_um, places[best])]
-    trials = (
-        _settle(device, *_patch(frame, field, place, radius), float(radius), settings, appearance)
-        for radius, place in guesses
-    )
-    return [trial for trial in trials if trial]
+    trials: list[Trial] = []
+    for step in (0,) if settings.radius_um else (0, -2, -4, 3, -6):
+        i = best + step
+        if 0 <= i < len(radii) and strengths[i] > 0.03 * strengths[best]:
+            radius = settings.radius_um or float(_BLOB_TO_RADIUS * radii[i])
+            patch = _patch(frame, field, places[i], radius)
+            trials += filter(None, [_settle(device, *patch, radius, settings, appearance)])
+        if any(trial.merit > _DECISIVE for trial in trials):
+            break
+    return trials
 
 
 def _patch(frame: Frame, field: Field, place: Floats, radius: float) -> tuple[Frame, Field]:
@@ -70,11 +72,18 @@ def _patch(frame: Frame, field: Field, place: Floats, radius: float) -> tuple[Fr
 
 
 def _settle(
-    device: Device, frame: Frame, field: Field, radius: float, settings: Detection, appearance: Network
+    device: Device,
+    frame: Frame,
+    field: Field,
+    radius: float,
+    settings: Detection,
+    appearance: Network,
 ) -> Trial | None:
     """Segment and measure in turn."""
     flat, trial = frame.pixels.shape[0] == 1, None
-    population = Population(max(radius, frame.voxel_size[0]), radius, 0.0).overridden(settings, flat)
+    population = Population(max(radius, frame.voxel_size[0]), radius, 0.0).overridden(
+        settings, flat
+    )
     for turn in range(_ROUNDS + 1):
         image = band_pass(device, frame, population.radii, settings.background)
         view = segment(device, image, field, population, settings)

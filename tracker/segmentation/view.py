@@ -58,7 +58,9 @@ class View:
     def margins(self, local: Floats) -> Floats:
         """Distance to the nearest edge along z, and in the plane: negative outside, 3 at most."""
         step = self.image.step / self.radii
-        inside = np.minimum(local + step / 2, np.subtract(self.image.response.shape, 0.5) * step - local)
+        inside = np.minimum(
+            local + step / 2, np.subtract(self.image.response.shape, 0.5) * step - local
+        )
         axial = np.full(len(local), 3.0) if self.image.flat else inside[:, 0]
         return np.clip(np.stack([axial, np.minimum(inside[:, 1], inside[:, 2])], 1), -3, 3)
 

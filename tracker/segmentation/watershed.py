@@ -7,7 +7,17 @@ from numpy import float32, int32, int64, uint64
 
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import Array, compiled, inlined, kernel, lane, lanes, row_kernel, team, teams
+from livelineage.tracker.device.kernel import (
+    Array,
+    compiled,
+    inlined,
+    kernel,
+    lane,
+    lanes,
+    row_kernel,
+    team,
+    teams,
+)
 
 _CONTACTS = 12  # per basin, towards higher z, y and x; the highest saddles are kept
 
@@ -85,8 +95,10 @@ def merge_by_persistence(
 
 
 @inlined
-def _uphill(heights: Array, voxel: int, x_low: int, x_high: int, low: int, high: int, down: int, up: int) -> int32:
-    """The highest of a voxel and those at six offsets. Of equals the last wins, so no path loops."""
+def _uphill(
+    heights: Array, voxel: int, x_low: int, x_high: int, low: int, high: int, down: int, up: int
+) -> int32:
+    """The highest of a voxel and those at six offsets. Of equals the last wins: no path loops."""
     best = int32(down)
     top = heights[uint64(voxel + down)]
     for side in range(6):

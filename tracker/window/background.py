@@ -9,7 +9,15 @@ import numpy as np
 
 from livelineage.tracker.arrays import Flags, Floats, Ints, table
 from livelineage.tracker.neighbours import nearest_others
-from livelineage.tracker.segmentation.candidates import DEBRIS, MASS, NUCLEUS, PEAK, ROUGHNESS, VOLUME
+from livelineage.tracker.segmentation.candidates import (
+    BRIGHTNESS,
+    DEBRIS,
+    MASS,
+    NUCLEUS,
+    PEAK,
+    ROUGHNESS,
+    VOLUME,
+)
 from livelineage.tracker.settings import Debris
 from livelineage.tracker.window import history
 from livelineage.tracker.window.layer import Layer
@@ -69,14 +77,18 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
     distances, neighbours = nearest_others(first.nodes.centres[rows] / first.radii, 6)
     distances, length = distances.clip(0.1, 30), seen.sum(axis=0)
     peaks = first.nodes.measures[rows, PEAK]
+    heights, lights = peaks - np.median(peaks), first.nodes.measures[rows, BRIGHTNESS]
     around = np.where(neighbours >= 0, peaks[neighbours], peaks[:, None])
     return table(
         behaviour,
-        behaviour / (np.quantile(behaviour, 0.4, axis=0) + 0.01) if count else behaviour,
+        behaviour / (np.quantile(behaviour, 0.4, axis=0) + 0.01),
         mean(values[..., 5:9]),
         first.nodes.traits[rows, 3],
         peaks - around.mean(axis=1),
-        peaks - (np.median(peaks) if count else 0),
+        heights,
+        heights / (np.median(np.abs(heights)) + 0.03),
+        lights - np.median(lights),
+        first.nodes.traits[rows, 5] - np.median(first.nodes.traits[rows, 5]),
         distances[:, 0],
         distances[:, 1:] / distances[:, :1],
         length,

@@ -45,17 +45,33 @@ class Graph:
 
     @classmethod
     def of(
-        cls, parents: Ints, odds: Floats, births: Floats, ends: Floats, edges: Ints, edge_odds: Floats
+        cls,
+        parents: Ints,
+        odds: Floats,
+        births: Floats,
+        ends: Floats,
+        edges: Ints,
+        edge_odds: Floats,
     ) -> "Graph":
         """A graph through which no message has passed."""
         count, messages = len(parents), np.ones((len(edges), 3))
         return cls(
-            parents, odds, births, ends, edges, edge_odds, messages, np.zeros((count, 3)), ends.copy()
+            parents,
+            odds,
+            births,
+            ends,
+            edges,
+            edge_odds,
+            messages,
+            np.zeros((count, 3)),
+            ends.copy(),
         )
 
     def joined(self, other: "Graph") -> "Graph":
         """Append nodes that overlap no others, with edges that already use the new numbers."""
-        return Graph(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Graph(
+            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
 
     def keep_edges(self, kept: Flags) -> None:
         """Forget the other edges."""

@@ -50,7 +50,9 @@ def remember(
     rates[divided, JITTER] = rates[divided, FLICKER] = 0
     rates[nodes.gaps[target] > 0, USUAL.start :] = 0
     new[:, TISSUE_MOVE], rates[:, TISSUE_MOVE] = carried[source], 1
-    return _blend(fresh, graph.beliefs[:, 1] + 1e-6, target, beliefs[edge], old + rates * (new - old))
+    return _blend(
+        fresh, graph.beliefs[:, 1] + 1e-6, target, beliefs[edge], old + rates * (new - old)
+    )
 
 
 def summary(nodes: Nodes, history: Floats) -> Floats:
@@ -60,7 +62,9 @@ def summary(nodes: Nodes, history: Floats) -> Floats:
 
 
 @compiled
-def _blend(first: Floats, first_weights: Floats, rows: Ints, weights: Floats, more: Floats) -> Floats:
+def _blend(
+    first: Floats, first_weights: Floats, rows: Ints, weights: Floats, more: Floats
+) -> Floats:
     """Weighted means of each row of `first` and the rows of `more` that belong to it."""
     result, totals = first.copy(), first_weights.copy()
     for i in range(len(rows)):

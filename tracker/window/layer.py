@@ -67,7 +67,9 @@ class Layer:
     def before_start(cls) -> "Layer":
         """The empty layer that the first frame follows."""
         nodes, nothing = Nodes.none(), np.zeros(0)
-        graph = Graph.of(nodes.parents, nothing, nothing, nothing, np.zeros((0, 3), np.int64), nothing)
+        graph = Graph.of(
+            nodes.parents, nothing, nothing, nothing, np.zeros((0, 3), np.int64), nothing
+        )
         return cls.of(-1, nodes, graph, np.zeros((0, history.COLUMNS)), np.ones(3), np.zeros(3))
 
     @property

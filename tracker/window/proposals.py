@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from livelineage.tracker.arrays import Floats, Ints, table
+from livelineage.tracker.arrays import Flags, Floats, Ints, table
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.segmentation.candidates import (
@@ -14,6 +14,7 @@ from livelineage.tracker.segmentation.candidates import (
     MOTHER,
     NUCLEUS,
     PEAK,
+    SEVERAL,
     VOLUME,
 )
 from livelineage.tracker.segmentation.profiles import responses
@@ -21,7 +22,7 @@ from livelineage.tracker.window import history
 from livelineage.tracker.window.nodes import Nodes
 from livelineage.tracker.window.step import Step, split_lengths
 
-_DIVISIONS = 4  # kept for each mother
+_DIVISIONS = 5  # kept for each mother
 
 
 def links(step: Step) -> tuple[Ints, Floats]:
@@ -37,7 +38,9 @@ def links(step: Step) -> tuple[Ints, Floats]:
     measures = targets.measures[target] - common.astype(np.float32)
     change = measures - sources.measures[source]
     scale = step.view.radii
-    deformation = (targets.covariances[target] - sources.covariances[source]) / np.outer(scale, scale)
+    deformation = (targets.covariances[target] - sources.covariances[source]) / np.outer(
+        scale, scale
+    )
     features = table(
         distances[source, slot],
         np.log(moves / spreads[:6] + 0.5),
@@ -60,10 +63,11 @@ def divisions(step: Step) -> tuple[Ints, Floats]:
     sources, targets, radii = step.sources, step.targets, step.view.radii
     common, spreads = step.usual
     edges = _pairs(
+        np.flatnonzero((step.beliefs > 0.02) & ~_plainly_goes_on(step)),
         step.nearby[1],
         step.expected / radii,
         sources.measures[:, LIGHT] + common[LIGHT],
-        np.where(step.beliefs > 0.02, sources.looks[:, MOTHER], -np.inf),
+        sources.looks[:, MOTHER].astype(np.float64),
         targets.centres / radii,
         targets.measures[:, LIGHT].astype(np.float64),
         (targets.looks[:, DAUGHTER] + np.minimum(targets.looks[:, NUCLEUS], 0)).astype(np.float64),
@@ -105,6 +109,17 @@ def divisions(step: Step) -> tuple[Ints, Floats]:
         step.setting,
     )
     return edges, features
+
+
+def _plainly_goes_on(step: Step) -> Flags:
+    """Resting nuclei with one nucleus of the same mass right where they should be."""
+    distance, target = step.likeliest
+    result = (distance < 0.8) & (step.sources.looks[:, MOTHER] < -3.5)
+    rows = np.flatnonzero(result)
+    change = step.targets.measures[target[rows], MASS] - step.sources.measures[rows, MASS]
+    single = step.targets.looks[target[rows], SEVERAL] < -3
+    result[rows] = single & (np.abs(change - step.usual[0][MASS]) < 0.25)
+    return result
 
 
 def ends(device: Device, step: Step) -> Floats:
@@ -151,6 +166,7 @@ def _overlap(parents: Ints, first: int, second: int) -> bool:
 
 @compiled
 def _pairs(
+    mothers: Ints,
     nearby: Ints,
     expected: Floats,
     mother_light: Floats,
@@ -164,13 +180,11 @@ def _pairs(
     """Shortlist pairs that straddle the mother, share her light and look the part."""
     edges = np.full((len(nearby), _DIVISIONS, 3), -1)
     costs = np.empty(_DIVISIONS)
-    for source in range(len(nearby)):
-        costs[:] = 9.0
+    for source in mothers:
+        costs[:] = 8.0
         for i in range(nearby.shape[1]):
-            for j in range(i):
+            for j in range(i * (nearby[source, i] >= 0)):
                 a, b = nearby[source, i], nearby[source, j]
-                if a < 0:
-                    continue
                 cost = -0.4 * mother_looks[source] - 0.2 * (looks[a] + looks[b])
                 for axis in range(3):
                     middle = (centres[a, axis] + centres[b, axis]) / 2

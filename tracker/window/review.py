@@ -19,7 +19,9 @@ def review_features(before: Layer, layers: Sequence[Layer], rows: Ints) -> Float
     layer = layers[0]
     graph, nodes, source, way = layer.graph, layer.nodes, layer.sources[rows], layer.ways[rows]
     beliefs = graph.edge_beliefs
-    chosen = np.where(way >= 0, np.append(beliefs, 0.0)[np.maximum(way, -1)], graph.beliefs[rows, 1])
+    chosen = np.where(
+        way >= 0, np.append(beliefs, 0.0)[np.maximum(way, -1)], graph.beliefs[rows, 1]
+    )
     # Edges that differ only in how either nucleus is outlined tell the same story.
     edge, port = np.nonzero(graph.edges[:, 1:] >= 0)
     target = graph.edges[edge, 1 + port]

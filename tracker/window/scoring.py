@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from livelineage.classifiers.store import Models
-from livelineage.tracker.arrays import Floats, Ints, table
+from livelineage.tracker.arrays import Floats, Ints, sigmoid, table
 from livelineage.tracker.device.base import Device
+from livelineage.tracker.device.cpu import by_rows
 from livelineage.tracker.mixture.motion import Motion
-from livelineage.tracker.segmentation.candidates import Candidates, setting
+from livelineage.tracker.segmentation.candidates import DEBRIS, NUCLEUS, Candidates, setting
+from livelineage.tracker.settings import Window
 from livelineage.tracker.window import proposals
 from livelineage.tracker.window.graph import NEVER, Graph, odds_of, propagate
 from livelineage.tracker.window.nodes import Nodes
 from livelineage.tracker.window.step import Step
-from livelineage.tracker.settings import Window
 
-_NEGLIGIBLE = 1e-6  # belief in an edge from which later frames will not raise it
+_NEGLIGIBLE = 3e-6  # belief in an edge from which later frames will not raise it
 _LOST = 0.004  # probability of having no target from which a source gets a stand-in
 
 
@@ -27,17 +28,23 @@ class Evidence:
     edges: dict[str, Ints]
 
 
-def seen_graph(parents: Ints, scores: Floats, first: bool, edges: Ints, edge_scores: Floats) -> Graph:
+def seen_graph(
+    parents: Ints, scores: Floats, first: bool, edges: Ints, edge_scores: Floats
+) -> Graph:
     """The graph of the nodes that were seen, from the node model's and the edges' scores."""
     picks, births, openings, closings = (odds_of(column) for column in scores.T)
-    return Graph.of(parents, picks, openings if first else births, closings, edges, odds_of(edge_scores))
+    return Graph.of(
+        parents, picks, openings if first else births, closings, edges, odds_of(edge_scores)
+    )
 
 
 def gap_graph(edges: Ints, scores: Floats) -> Graph:
     """The graph of the stand-ins, which can neither be born nor end."""
     count = len(edges)
     odds, closings = (odds_of(column) for column in scores.T)
-    return Graph.of(np.full(count, -1), np.ones(count), np.full(count, NEVER), closings, edges, odds)
+    return Graph.of(
+        np.full(count, -1), np.ones(count), np.full(count, NEVER), closings, edges, odds
+    )
 
 
 def end_odds(scores: Floats, gaps: Ints) -> Floats:
@@ -59,12 +66,19 @@ def connect(
     edges = {}
     edges["link"], features["link"] = proposals.links(step)
     edges["division"], features["division"] = proposals.divisions(step)
-    division_scores = models.division(features["division"])[:, 0]
-    scores = [models.link(features["link"])[:, 0], division_scores - 100 * (not settings.divisions)]
+    division_scores = by_rows(models.division, features["division"])[:, 0]
+    scores = [
+        by_rows(models.link, features["link"])[:, 0],
+        division_scores - 100 * (not settings.divisions),
+    ]
     earlier.ends = end_odds(models.end(features["end"]), sources.gaps)
     both = np.concatenate([edges["link"], edges["division"]])
     graph = seen_graph(
-        step.targets.parents, models.node(node_features), not len(sources), both, np.concatenate(scores)
+        step.targets.parents,
+        models.node(node_features),
+        not len(sources),
+        both,
+        np.concatenate(scores),
     )
 
     # To see which sources are lost, stand-ins may end for now: the next stand-in is not there yet.
@@ -77,7 +91,9 @@ def connect(
     lost = (doubt > _LOST) & (step.beliefs > 0.05) & (features["end"][:, :2].min(axis=1) > -0.7)
     rows = np.flatnonzero(lost & (sources.gaps < min(settings.max_gap, settings.lag)))
     features["gap"] = features["end"][rows]
-    edges["gap"] = np.stack([rows, len(step.targets) + np.arange(len(rows)), np.full(len(rows), -1)], 1)
+    edges["gap"] = np.stack(
+        [rows, len(step.targets) + np.arange(len(rows)), np.full(len(rows), -1)], 1
+    )
     graph = graph.joined(gap_graph(edges["gap"], models.gap(features["gap"])))
     propagate([earlier, graph], 2)
     return step.targets.joined(proposals.stand_ins(step, rows)), graph, Evidence(features, edges)
@@ -89,15 +105,20 @@ def node_features(step: Step, candidates: Candidates, motion: Motion) -> Floats:
     owners = fit.owners[tree.summits]
     owner, children = owners[regions], tree.children[regions]
     weights = np.bincount(fit.owners + 1, step.view.supervoxels.sums[:, 0], len(fit.alive) + 1)
+    likely = sigmoid(step.targets.looks[:, NUCLEUS])
     return table(
         step.targets.looks,
-        candidates.features[regions, 1:5],
+        candidates.features[regions, 1:6],
+        # Foreground that is not debris has to be some nucleus, however odd it looks.
+        np.minimum(np.exp(candidates.features[regions, 1]), 4)
+        * sigmoid(-step.targets.looks[:, DEBRIS]),
         step.targets.margins,
         owner < 0,
         np.log(tree.sums[regions, 0] / weights[owner + 1]) * (owner >= 0),
         np.append(motion.trust, 0)[owner],
         owners[children[:, 0]] != owners[children[:, 1]],
         float(len(step.sources) > 0),
+        np.log((likely @ (owner < 0) + 0.3) / (likely.sum() + 3)),
         setting(step.view)[None],
         step.setting[:, 2:],
     )

@@ -12,7 +12,7 @@ from livelineage.tracker.segmentation.view import View
 from livelineage.tracker.window import history
 from livelineage.tracker.window.nodes import Nodes
 
-NEARBY = 8  # targets that each source considers
+_NEARBY, _CROWDED = 8, 20  # targets that a source considers: usually, and among many outlines
 _MEASURES = 8
 # Spreads: of the move along z and in the plane (as it is, less the tissue's, and less half the
 # last own move too), then of the change of each measure.
@@ -47,8 +47,14 @@ class Step:
     def nearby(self) -> tuple[Floats, Ints]:
         """Distances in radii to each source's nearest targets, and their rows."""
         radii = self.view.radii
-        distances, found = nearest(self.targets.centres / radii, self.expected / radii, NEARBY, 12)
-        found[self.beliefs < 1e-3] = -1
+        targets, places = self.targets.centres / radii, self.expected / radii
+        distances, found = np.zeros((len(places), _CROWDED)), np.full((len(places), _CROWDED), -1)
+        rows = np.flatnonzero(self.beliefs > 1e-3)
+        distances[rows, :_NEARBY], found[rows, :_NEARBY] = nearest(
+            targets, places[rows], _NEARBY, 12
+        )
+        rows = rows[(distances[rows, _NEARBY - 1] < 2.6) & (self.beliefs[rows] > 0.02)]
+        distances[rows], found[rows] = nearest(targets, places[rows], _CROWDED, 12)
         return np.where(found >= 0, distances, 12), found
 
     @cached_property
@@ -58,7 +64,9 @@ class Step:
         good = np.append(self.targets.looks[:, NUCLEUS] > -0.5, False)[found]
         rows, slot = np.arange(len(found)), good.argmax(axis=1)
         any_good = good[rows, slot]
-        return np.where(any_good, distances[rows, slot], 12), np.where(any_good, found[rows, slot], -1)
+        return np.where(any_good, distances[rows, slot], 12), np.where(
+            any_good, found[rows, slot], -1
+        )
 
     @cached_property
     def usual(self) -> tuple[Floats, Floats]:
@@ -76,7 +84,7 @@ class Step:
         return common, spreads ** (1 - rate) * seen**rate
 
     def moves(self, source: Ints, places: Floats) -> Floats:
-        """The three kinds of move from sources to places, in radii, each along z and in the plane."""
+        """The three kinds of move to places, in radii, each along z and in the plane."""
         own = places - self.expected[source]
         momentum = 0.5 * min(self.pace, 1) * self.past[source, history.OWN_MOVE]
         kinds = (places - self.sources.centres[source], own, own - momentum)

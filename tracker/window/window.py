@@ -7,6 +7,7 @@ import numpy as np
 
 from livelineage.classifiers.boosting import BoostedTrees
 from livelineage.tracker.arrays import sigmoid
+from livelineage.tracker.device.cpu import by_rows
 from livelineage.tracker.settings import Debris
 from livelineage.tracker.window.background import hysteresis, track_features
 from livelineage.tracker.window.decoding import UNUSED, decode
@@ -39,7 +40,7 @@ def remove_background(layers: list[Layer], classifier: BoostedTrees, settings: D
     layer = layers[1]
     rows = np.flatnonzero(layer.picked)
     if settings.enabled and len(rows):
-        probabilities = sigmoid(classifier(track_features(layers[1:], rows)))
+        probabilities = sigmoid(by_rows(classifier, track_features(layers[1:], rows)))
         layer.removed[rows] = hysteresis(probabilities, layer.removed[rows], settings)
         _hand_down_removals(layers[1:])
     return int(layer.removed.sum())

@@ -1,0 +1,25 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import cKDTree
+
+from livelineage.tracker.neighbours import nearest
+
+
+@given(
+    seed=st.integers(0, 2**32 - 1),
+    points=st.sampled_from([0, 1, 2, 9, 300, 5000]),
+    count=st.sampled_from([1, 4, 20, 250]),
+    extent=st.tuples(*[st.sampled_from([0, 1, 100])] * 3),
+    reach=st.sampled_from([0.5, 12, np.inf]),
+)
+def test_the_search_agrees_with_a_k_d_tree(seed, points, count, extent, reach):
+    rng = np.random.default_rng(seed)
+    cloud = rng.normal(size=(points, 3)) ** 3 * extent
+    queries = rng.normal(size=(70, 3)) * rng.choice([1, 300], (70, 1))
+    distances, found = nearest(cloud, queries, count, reach)
+    wanted = cKDTree(cloud).query(queries, count, distance_upper_bound=reach)[0]
+    np.testing.assert_allclose(distances, wanted.reshape(70, count))
+    row, slot = np.nonzero(found >= 0)
+    apart = np.linalg.norm(cloud[found[row, slot]] - queries[row], axis=1)
+    np.testing.assert_allclose(apart, distances[np.isfinite(distances)])
