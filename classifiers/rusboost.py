@@ -15,7 +15,7 @@ def fit_rusboost(
 ) -> BoostedTrees:
     """Boost on balanced samples, and turn the votes into log-odds on the `held_out` rows."""
     booster = RUSBoostClassifier(
-        DecisionTreeClassifier(max_depth=9, min_samples_leaf=20, max_features=0.25),
+        DecisionTreeClassifier(max_depth=11, min_samples_leaf=20, max_features=0.2),
         n_estimators=60,
         learning_rate=0.05,
         random_state=seed,

@@ -103,9 +103,9 @@ class Debris(_Section):
 
     enabled: bool = True
     """Use the classifier."""
-    high: Probability = 0.8
+    high: Probability = 0.6
     """Probability of being background above which a track is removed."""
-    low: Probability = 0.4
+    low: Probability = 0.35
     """Probability below which a removed track comes back."""
 
     @model_validator(mode="after")

@@ -79,13 +79,13 @@ class _Pupil(Tracker):
 
     def _commit(self, geometry: Geometry) -> FinalFrame:
         layer = self.layers[1]
-        rows = np.flatnonzero(layer.picked)
+        rows, lesson = np.flatnonzero(layer.picked), self.episode.lessons[layer.t]
         if len(rows):
-            self._note(
-                "background",
-                track_features(self.layers[1:], rows),
-                self.episode.lessons[layer.t].stray[rows, None],
-            )
+            # Slivers of nuclei are neither debris nor examples of a nucleus.
+            sliver = layer.nodes.traits[:, 3] < -1.5
+            clear = (lesson.stray | (lesson.nuclei >= 0) | ~sliver)[rows]
+            features = track_features(self.layers[1:], rows)[clear]
+            self._note("background", features, lesson.stray[rows[clear], None])
         self.note_review(self.layers, share=1)
         return super()._commit(geometry)
 

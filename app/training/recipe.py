@@ -5,8 +5,8 @@ tracking with the latest models, and the models are trained in turns.
 """
 
 import logging
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,13 +14,14 @@ from livelineage.classifiers.learning import fit_logistic, untrained
 from livelineage.classifiers.network import Network, Table
 from livelineage.classifiers.rusboost import fit_rusboost
 from livelineage.classifiers.store import Models
+from livelineage.tracker.segmentation.candidates import DEBRIS, NUCLEUS
 from livelineage.training.episodes import Episode
 from livelineage.training.score import TERMS, fit_score
 from livelineage.training.starter import starter_models
 from livelineage.training.studio import Studio
 
 _log = logging.getLogger(__name__)
-_TRACKS_PER_MOVIE = 1200
+_TRACKS_PER_MOVIE = 700
 _WIDTHS = {
     "appearance": (96, 64, 5),
     "node": (32, 32, 4),
@@ -41,16 +42,36 @@ def train(studio: Studio, seeds: range, rng: np.random.Generator) -> Models:
     models = learn_appearance(studio.episodes(seeds, models, "appearance", 0.25), models, rng)
     models = learn_score(studio.episodes(some, models, "score"), models, 8, rng)
     models = learn_score(studio.episodes(seeds, models, "score", 0.05), models, 14, rng)
-    models = learn_background(studio.episodes(half, credulous(models), "background"), models, rng)
+    models = learn_background(studio.episodes(seeds, credulous(models), "background"), models, rng)
     episodes = studio.episodes(seeds[-len(half) :], models, "review")
     return replace(models, review=_classifier(episodes, "review", rng))
 
 
 def credulous(models: Models) -> Models:
-    """Models that pick more nodes, so that debris gets tracks as it does in unfamiliar images."""
-    *hidden, last = models.node.biases
-    eager = last + np.array([1, 0.5, 0.5, 0], np.float32)
-    return replace(models, node=replace(models.node, biases=(*hidden, eager)))
+    """Models that pick and link more readily, so that debris gets tracks as in unfamiliar images."""
+
+    def raised(network: Network, *amounts: float) -> Network:
+        *hidden, last = network.biases
+        return replace(network, biases=(*hidden, last + np.array(amounts, np.float32)))
+
+    # A region that looks like debris is taken for a nucleus just as readily.
+    return replace(
+        models,
+        appearance=cast("Network", _Undiscerning(models.appearance)),
+        link=raised(models.link, 1.5),
+    )
+
+
+@dataclass(frozen=True)
+class _Undiscerning:
+    appearance: Network
+
+    def __call__(self, features: Table) -> Table:
+        looks = self.appearance(features)
+        plausible = (looks[:, DEBRIS] > -3) & (looks[:, NUCLEUS] > -3.5)
+        looks[plausible, NUCLEUS] += 5
+        looks[plausible, DEBRIS] -= 5
+        return looks
 
 
 def examples(episodes: list[Episode], name: str) -> tuple[Table, Table, Table]:

@@ -1,6 +1,7 @@
 """Features that tell the track of a nucleus from one of debris, over the frames in the window.
 
 Nuclei move steadily, keep their size and shape, lie evenly among their neighbours and last.
+Whether a region looks like a nucleus is left out: this classifier is for debris that does.
 """
 
 from collections.abc import Sequence
@@ -11,11 +12,10 @@ from livelineage.tracker.arrays import Flags, Floats, Ints, table
 from livelineage.tracker.neighbours import nearest_others
 from livelineage.tracker.segmentation.candidates import (
     BRIGHTNESS,
-    DEBRIS,
     MASS,
-    NUCLEUS,
     PEAK,
     ROUGHNESS,
+    SEVERAL,
     VOLUME,
 )
 from livelineage.tracker.settings import Debris
@@ -30,7 +30,7 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
     first, count = layers[0], len(rows)
     layers = layers[:_FRAMES]
     seen, divided = np.zeros((len(layers), count), bool), np.zeros(count, bool)
-    values = np.zeros((len(layers), count, 18), np.float32)
+    values = np.zeros((len(layers), count, 16), np.float32)
     tracks, nodes = np.arange(count), rows
     for i, layer in enumerate(layers):
         if i:
@@ -45,7 +45,6 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
         values[i, tracks] = table(
             layer.history[nodes, history.OWN_MOVE] / first.radii * (i > 0),
             layer.nodes.measures[nodes][:, [VOLUME, MASS, ROUGHNESS]],
-            layer.nodes.looks[nodes][:, [NUCLEUS, DEBRIS]],
             layer.nodes.gaps[nodes] > 0,
             (layer.nodes.covariances[nodes] / np.outer(first.radii, first.radii)).reshape(-1, 9),
         )
@@ -63,7 +62,7 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
     line = time * mean(time * path) / (mean(time**2) + 1e-9)
     off_line = np.linalg.norm(path - line, axis=2, keepdims=True)
     change = np.diff(values, axis=0)
-    reshaping = np.linalg.norm(change[..., 9:], axis=2, keepdims=True)
+    reshaping = np.linalg.norm(change[..., 7:], axis=2, keepdims=True)
     behaviour = np.hstack(
         [
             mean(off_line),
@@ -79,10 +78,17 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
     peaks = first.nodes.measures[rows, PEAK]
     heights, lights = peaks - np.median(peaks), first.nodes.measures[rows, BRIGHTNESS]
     around = np.where(neighbours >= 0, peaks[neighbours], peaks[:, None])
+    unrest = behaviour / (np.quantile(behaviour, 0.4, axis=0) + 0.01)
+    overall = np.log(unrest + 0.3).mean(axis=1)
     return table(
         behaviour,
-        behaviour / (np.quantile(behaviour, 0.4, axis=0) + 0.01),
-        mean(values[..., 5:9]),
+        unrest,
+        overall,
+        np.where(neighbours >= 0, overall[neighbours], 0)[:, :3].mean(axis=1),
+        first.nodes.looks[rows, SEVERAL],
+        first.nodes.parents[rows] >= 0,
+        distances[:, 0] / np.median(distances[:, 0]),
+        mean(values[..., 5:7]),
         first.nodes.traits[rows, 3],
         peaks - around.mean(axis=1),
         heights,
@@ -94,7 +100,7 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
         length,
         (length < len(layers)) & ~divided,
         divided,
-        first.history[rows][:, [history.SETTLED, history.NEWBORN.stop - 1, history.SOUNDNESS]],
+        first.history[rows][:, [history.SETTLED, history.NEWBORN.stop - 1]],
         first.nodes.margins[rows].min(axis=1),
     )
 

@@ -31,6 +31,8 @@ class Layer:
     """The decoded way in of each node: an edge, `BORN` or `UNUSED`."""
     sources: Ints
     """The node that it continues, or -1."""
+    suspicion: Floats
+    """Running mean, along the track, of the log-odds of being background."""
     removed: Flags
     """Picked, but taken for background."""
     ids: Ints
@@ -56,6 +58,7 @@ class Layer:
             channels=np.zeros((count, 0)),
             ways=np.full(count, UNUSED),
             sources=np.full(count, -1),
+            suspicion=np.zeros(count),
             removed=np.zeros(count, bool),
             ids=np.full(count, -1),
             tracks=np.full(count, -1),

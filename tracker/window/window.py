@@ -16,6 +16,7 @@ from livelineage.tracker.window.history import OWN_MOVE
 from livelineage.tracker.window.layer import Layer
 
 _ROUNDS = 2  # for each frame; messages are kept, so they go on converging as the window slides
+_FORGETTING = 0.3  # share of a track's suspicion that each frame replaces
 
 
 def solve(layers: list[Layer], *, closing: bool = False) -> None:
@@ -40,7 +41,12 @@ def remove_background(layers: list[Layer], classifier: BoostedTrees, settings: D
     layer = layers[1]
     rows = np.flatnonzero(layer.picked)
     if settings.enabled and len(rows):
-        probabilities = sigmoid(by_rows(classifier, track_features(layers[1:], rows)))
+        scores = by_rows(classifier, track_features(layers[1:], rows))
+        # A nucleus that brushes past another is erratic for a while, and its past speaks for it.
+        sources = layer.sources[rows]
+        past = np.where(sources >= 0, np.append(layers[0].suspicion, 0)[sources], scores)
+        layer.suspicion[rows] = past + _FORGETTING * (scores - past)
+        probabilities = sigmoid(layer.suspicion[rows])
         layer.removed[rows] = hysteresis(probabilities, layer.removed[rows], settings)
         _hand_down_removals(layers[1:])
     return int(layer.removed.sum())
