@@ -73,11 +73,14 @@ class Recorder:
         finally:
             self._seconds[name] += time.perf_counter() - began
 
-    def add(self, frame: Frame) -> FrameResult:
-        """Track and store the next frame, or raise RunError naming it."""
+    def add(self, frame: Frame, upcoming: Frame | None = None) -> FrameResult:
+        """Track and store the next frame, or raise RunError naming it.
+
+        Work starts on the `upcoming` frame meanwhile, if it is already at hand.
+        """
         frame = replace(frame, time_s=self._stream.time_of(self.tracked, frame.time_s))
         try:
-            result = self._tracker.step(frame)
+            result = self._tracker.step(frame, upcoming)
         except tracker.FrameError as error:
             raise RunError(str(error)) from error
         except MemoryError as error:

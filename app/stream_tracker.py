@@ -33,7 +33,7 @@ class StreamTracker:
         self._next = 0
         self.deskew: Deskew | None = None
 
-    def step(self, frame: Frame) -> FrameResult:
+    def step(self, frame: Frame, upcoming: Frame | None = None) -> FrameResult:
         """Track the next frame, or raise FrameError."""
         images, offset = [frame.image, *frame.channels.values()], np.array(frame.offset_um)
         try:
@@ -45,7 +45,8 @@ class StreamTracker:
                     images, offset = list(map(self.deskew, images)), offset @ self.deskew.axes
         except ValueError as error:
             raise tracker.FrameError(f"frame {self._next}: {error}") from error
-        result = self._tracker.step(images[0], frame.time_s, offset.tolist(), images[1:])
+        ahead = upcoming.image if upcoming and not self.deskew else None
+        result = self._tracker.step(images[0], frame.time_s, offset.tolist(), images[1:], ahead)
         self._open = {t: self._open[t] for t in self._open if t >= result.t - self._lag}
         self._open[result.t], self._next = (frame.offset_um, list(frame.channels)), result.t + 1
         final = tuple(map(self._measured, result.final))

@@ -41,10 +41,11 @@ def typical_nucleus(
             lost = not memory.layers[-1].shown.any() and best in alike
             best = best if best.merit > bar or lost else None
         if best:
-            memory.population = best.population
+            memory.population = memory.promised = best.population
+    typical, memory.promised = memory.promised, memory.population
     # With no nucleus in sight, a peak that nothing reaches gives an empty frame.
     unknown = 8 * float(frame.voxel_size[2])
-    return memory.population or Population(unknown, unknown, peak=1e30)
+    return typical or Population(unknown, unknown, peak=1e30)
 
 
 def prediction(memory: Memory, pace: float) -> Prediction:

@@ -24,6 +24,8 @@ class Memory:
     """The last final frame, then the provisional ones."""
     shape: Ints | None = None
     population: Population | None = None
+    promised: Population | None = None
+    """The next frame's population. It is fixed a frame early, so that work can start on it."""
     doubts: int = 0
     """Frames in a row that the nuclei have accounted for poorly."""
     usual: Usual = field(default_factory=Usual)

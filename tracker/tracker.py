@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from livelineage.tracker.arrays import Floats
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.errors import FrameError
 from livelineage.tracker.intake import Geometry, checked_voxel_size, geometry_of
+from livelineage.tracker.lookahead import Lookahead
 from livelineage.tracker.memory import Memory
 from livelineage.tracker.mixture.disputes import settle_disputes
 from livelineage.tracker.mixture.motion import Motion, follow
@@ -72,7 +74,7 @@ class Tracker:
         self._models = models or shipped_models()
         self._geometry: Geometry | None = None
         self._finished = False
-        self._memory = Memory()
+        self._memory, self._lookahead = Memory(), Lookahead()
 
     @property
     def frames(self) -> int:
@@ -85,25 +87,24 @@ class Tracker:
         time_s: float | None = None,
         offset_um: Sequence[float] = (0.0, 0.0, 0.0),
         channels: Sequence[ArrayLike] = (),
+        upcoming: ArrayLike | None = None,
     ) -> FrameResult:
         """Track the next frame.
 
         `time_s` matters when the interval varies. `offset_um` is where the image's first voxel
         lies along z, y and x relative to the first frame's, which takes stage moves out.
         Each nucleus is also measured in the other `channels`, images of the same shape.
+        If the next image is already at hand, passing it as `upcoming` saves time and changes no
+        result; it must stay unchanged until its own step.
         """
         images = [np.asarray(each) for each in (image, *channels)]
         geometry, (volume, *others), offset = self._admit(images, time_s, offset_um)
         device, memory, models, settings = self.device, self._memory, self._models, self.settings
         pace, detection = memory.advance_clock(time_s), settings.detection
-        field = Field(geometry.voxel_size, offset + geometry.corner, geometry.mask)
-        with self._stage("survey"):
-            frame = load(device, volume, geometry.voxel_size)
-            typical = typical_nucleus(device, memory, frame, field, detection, models.appearance)
-        with self._stage("filter"):
-            filtered = band_pass(device, frame, typical.radii, detection.background)
-        with self._stage("supervoxels"):
-            view = segment(device, filtered, field, typical, detection)
+        frame, view = self._segment(image, volume, geometry, offset)
+        if upcoming is not None:
+            self._look_ahead(upcoming, geometry)
+        typical, filtered = view.population, view.image
         with self._stage("fit"):
             motion = follow(device, view, prediction(memory, pace), memory.usual, settings)
             settle_disputes(device, view.supervoxels, motion)
@@ -199,6 +200,42 @@ class Tracker:
         volumes = [geometry.cut(image, t) for image in images]
         self._geometry, self._memory.shape = geometry, np.array(geometry.shape)
         return geometry, volumes, offset * (not geometry.flat, 1, 1)
+
+    def _segment(
+        self, image: ArrayLike, volume: NDArray[Any], geometry: Geometry, offset: Floats
+    ) -> tuple[Frame, View]:
+        device, detection = self.device, self.settings.detection
+        field = Field(geometry.voxel_size, offset + geometry.corner, geometry.mask)
+        with self._stage("filter"):
+            early = self._lookahead.take(image)
+            frame = early[0] if early else load(device, volume, geometry.voxel_size)
+        with self._stage("survey"):
+            appearance = self._models.appearance
+            typical = typical_nucleus(device, self._memory, frame, field, detection, appearance)
+        if early and early[1].population == typical:
+            return frame, replace(early[1], origin=field.corner + early[1].image.origin)
+        with self._stage("filter"):
+            filtered = band_pass(device, frame, typical.radii, detection.background)
+        with self._stage("supervoxels"):
+            return frame, segment(device, filtered, field, typical, detection)
+
+    def _look_ahead(self, image: ArrayLike, geometry: Geometry) -> None:
+        device, detection = self.device.aside(), self.settings.detection
+        typical = self._memory.promised
+        try:
+            volume = geometry.cut(np.asarray(image), self.frames + 1)
+        except FrameError:
+            return  # its own step will say so
+        if typical is None:
+            return
+
+        def work() -> tuple[Frame, View]:
+            frame = load(device, volume, geometry.voxel_size)
+            filtered = band_pass(device, frame, typical.radii, detection.background)
+            field = Field(geometry.voxel_size, geometry.corner, geometry.mask)
+            return frame, segment(device, filtered, field, typical, detection)
+
+        self._lookahead.start(image, work)
 
     def _add_layer(
         self, view: View, found: Candidates, motion: Motion, pace: float, offset: Floats

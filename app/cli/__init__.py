@@ -1,5 +1,7 @@
 """The `livelineage` command. Each subcommand imports the heavy libraries that it needs itself."""
 
+import atexit
+import gc
 import logging
 import sys
 from importlib.metadata import version
@@ -50,6 +52,9 @@ def main() -> None:
     """Run the command line."""
     # What tifffile logs about a damaged file is reported once, as an error naming the frame.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    # Loading the kernels makes many objects and little garbage, and the last sweep frees nothing.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="livelineage")
     except (ConfigError, InputError, MicroscopeError, RunError, SenderError, OSError) as error:

@@ -54,8 +54,13 @@ def _feed(movie: TiffMovie, recorder: Recorder, stop_requested: Callable[[], boo
     with progress_bar() as bar:
         task = bar.add_task("", total=len(movie))
         frames = iter(movie)
-        while recorder.tracked < len(movie) and not stop_requested():
-            with recorder.stage("read"):
-                frame = next(frames)
-            result = recorder.add(frame)
+        upcoming = next(frames, None)
+        while (frame := upcoming) is not None and not stop_requested():
+            try:
+                with recorder.stage("read"):
+                    upcoming = next(frames, None)
+            except Exception:
+                recorder.add(frame)  # the frame before a damaged one is kept too
+                raise
+            result = recorder.add(frame, upcoming)
             bar.update(task, advance=1, description=f"({len(result.nuclei)} nuclei)")

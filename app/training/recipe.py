@@ -48,18 +48,10 @@ def train(studio: Studio, seeds: range, rng: np.random.Generator) -> Models:
 
 
 def credulous(models: Models) -> Models:
-    """Models that pick and link more readily, so that debris gets tracks as in unfamiliar images."""
-
-    def raised(network: Network, *amounts: float) -> Network:
-        *hidden, last = network.biases
-        return replace(network, biases=(*hidden, last + np.array(amounts, np.float32)))
-
-    # A region that looks like debris is taken for a nucleus just as readily.
-    return replace(
-        models,
-        appearance=cast("Network", _Undiscerning(models.appearance)),
-        link=raised(models.link, 1.5),
-    )
+    """Models that are easily fooled, so that debris gets tracks as it does in unfamiliar images."""
+    *hidden, last = models.link.biases
+    link = replace(models.link, biases=(*hidden, last + np.float32(1.5)))
+    return replace(models, appearance=cast("Network", _Undiscerning(models.appearance)), link=link)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,9 @@ class MockGpu:
         self.launches.setdefault(kernel, set()).add(types)
         kernel.body(0, count, *arguments)
 
+    def aside(self):
+        return self
+
     def upload(self, array):
         return DeviceArray(np.array(array, order="C"))
 

@@ -189,3 +189,15 @@ def test_no_frame_waits_for_the_compiler_after_the_warm_up(spots):
             Outcome(replace(movie, mishaps=Mishaps(blanks=(0, 4), jumps=(6,), jump_um=4)))
         Tracker(device="cpu").step(spots([(30, 30)]).astype(float))
     assert not recorder.buffer
+
+
+def test_looking_ahead_changes_no_result():
+    images = [image for image, _ in replace(SHEET, frames=6)]
+    hints = [images[1], images[2], images[0], images[4][1:], images[5], None]  # two are wrong
+    plain, eager = (Tracker(SHEET.voxel_size, device="cpu") for _ in range(2))
+    for t, (image, hint) in enumerate(zip(images, hints, strict=True)):
+        wanted = plain.step(image, offset_um=(0, t, 0)).nuclei
+        assert (
+            eager.step(image, offset_um=(0, t, 0), upcoming=hint).nuclei.tobytes()
+            == wanted.tobytes()
+        )

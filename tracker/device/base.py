@@ -20,6 +20,9 @@ class Device(Protocol):
     def run(self, kernel: Kernel, count: int, *arguments: object) -> None:
         """Run a kernel over `count` items. Array arguments must be on this device."""
 
+    def aside(self) -> "Device":
+        """The same device, for work that runs beside the caller's and leaves it a core."""
+
     def upload(self, array: NDArray[Any]) -> Array:
         """Return a host array as a contiguous array on this device."""
 

@@ -75,6 +75,10 @@ class Cpu:
         """Run a kernel over `count` items."""
         share(kernel.body, count, *arguments, threads=self._threads)
 
+    def aside(self) -> "Cpu":
+        """One thread fewer."""
+        return Cpu(threads=max(self._threads - 1, 1))
+
     def upload(self, array: NDArray[Any]) -> Array:
         """Return the array itself, copied only if it is not contiguous."""
         return np.ascontiguousarray(array)

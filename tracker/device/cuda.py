@@ -93,6 +93,10 @@ class Cuda:
         if count:
             translate(kernel.body)(*launch_shape(kernel, count), (0, count, *arguments))
 
+    def aside(self) -> "Cuda":
+        """The GPU takes no core."""
+        return self
+
     def upload(self, array: NDArray[Any]) -> Array:
         """Copy a host array to the GPU."""
         return cupy.asarray(array, order="C")

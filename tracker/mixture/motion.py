@@ -16,6 +16,7 @@ from livelineage.tracker.segmentation.view import View
 from livelineage.tracker.settings import Settings
 
 _NEIGHBOURS = 14
+_SMALL_CORRECTION = 0.35  # radii; a second fit would give the same supervoxels to each Gaussian
 
 
 @dataclass(frozen=True)
@@ -114,7 +115,7 @@ def _fit_twice(
     settings: Settings,
     guesses: Floats,
 ) -> Motion:
-    """Fit, correct each guess by the neighbours' errors, and fit again."""
+    """Fit, correct each guess by the neighbours' errors, and fit again if that matters."""
     nuclei, radii, flat = prediction.nuclei, view.radii, view.image.flat
     starts = view.local(prediction.places[nuclei])
     # A typical nucleus weighs as much as it has voxels.
@@ -135,6 +136,8 @@ def _fit_twice(
         shared = consensus(neighbours, closeness * np.append(trust, 0)[neighbours], errors, 0.4)
         field = np.vstack([guesses, np.zeros(3)])[neighbours[:, 0]] + shared
         guesses, errors = field[nuclei], errors - shared[nuclei]
+        if (np.linalg.norm(shared, axis=1) > _SMALL_CORRECTION).sum() <= 0.02 * len(shared):
+            break
     agreement = trust * np.exp(-(errors**2).sum(axis=1) / 0.5)
     quality = float(agreement.sum() / max(inside.sum(), 0.5 * len(starts), 1))
     return Motion(prior, fit, field * radii, trust, quality, deaths[0])

@@ -43,14 +43,14 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
             tracks, nodes = tracks[family == 1], heirs[nodes[family == 1]]
         seen[i, tracks] = True
         values[i, tracks] = table(
-            layer.history[nodes, history.OWN_MOVE] / first.radii * (i > 0),
-            layer.nodes.measures[nodes][:, [VOLUME, MASS, ROUGHNESS]],
-            layer.nodes.gaps[nodes] > 0,
-            (layer.nodes.covariances[nodes] / np.outer(first.radii, first.radii)).reshape(-1, 9),
-        )
+            layer.history[:, history.OWN_MOVE] * ((i > 0) / first.radii),
+            layer.nodes.measures[:, [VOLUME, MASS, ROUGHNESS]],
+            layer.nodes.gaps > 0,
+            layer.nodes.covariances.reshape(-1, 9) / np.outer(first.radii, first.radii).ravel(),
+        ).take(nodes, axis=0)
 
     def mean(series: Floats, present: Flags = seen) -> Floats:
-        shares = present / present.sum(axis=0).clip(1)
+        shares = np.divide(present, present.sum(axis=0).clip(1), dtype=np.float32)
         return np.asarray(np.einsum("fn,fnc->nc", shares, series))
 
     def spread(series: Floats, present: Flags = seen) -> Floats:
@@ -58,7 +58,9 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
 
     path = np.cumsum(values[..., :3], axis=0)
     path -= mean(path)
-    time = (np.arange(len(layers))[:, None] - (seen.sum(axis=0) - 1) / 2)[..., None]
+    time = (np.arange(len(layers))[:, None] - (seen.sum(axis=0) - 1) / 2)[..., None].astype(
+        np.float32
+    )
     line = time * mean(time * path) / (mean(time**2) + 1e-9)
     off_line = np.linalg.norm(path - line, axis=2, keepdims=True)
     change = np.diff(values, axis=0)

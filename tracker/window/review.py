@@ -23,7 +23,9 @@ def review_features(before: Layer, layers: Sequence[Layer], rows: Ints) -> Float
         way >= 0, np.append(beliefs, 0.0)[np.maximum(way, -1)], graph.beliefs[rows, 1]
     )
     # Edges that differ only in how either nucleus is outlined tell the same story.
-    edge, port = np.nonzero(graph.edges[:, 1:] >= 0)
+    asked = np.zeros(len(nodes) + 1, bool)
+    asked[rows] = True
+    edge, port = np.nonzero(asked[graph.edges[:, 1:]] & (beliefs > 1e-8)[:, None])
     target = graph.edges[edge, 1 + port]
     rival = before.nodes.centres[graph.edges[edge, 0]] - before.nodes.centres[layer.sources[target]]
     alike = ((rival / layer.radii) ** 2).sum(axis=1) < 0.5
