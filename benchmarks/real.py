@@ -83,7 +83,8 @@ def hacat(images: NDArray[Any]) -> dict[str, Any]:
     rows, labels = track(images, None), np.loadtxt(HACAT_DIVISIONS, delimiter=",", skiprows=1)
     found = divisions(rows)[:, [0, 2, 3]]
     found = found[found[:, 0] >= HACAT_SECOND_HALF]
-    right = int((np.abs(labels[:, None] - found) <= (1, 15, 15)).all(axis=2).any(axis=1).sum())
+    misses = (np.abs(labels[:, None] - found) / (1, 15, 15)).max(axis=2)
+    right = int((misses.min(axis=1, initial=np.inf) <= 1).sum())
     f1 = 2 * right / (len(found) + len(labels))
     return census(rows) | {"labelled": len(labels), "called": len(found), "right": right, "f1": f1}
 

@@ -27,7 +27,7 @@ class BoostedTrees:
         return scores
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _vote(
     rows: NDArray[np.float32],
     roots: NDArray[np.int64],

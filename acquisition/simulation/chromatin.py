@@ -129,7 +129,8 @@ def paint(light: NDArray[np.float32], voxel: Floats, body: Body, marker: Marker)
 
     def grains(width: float, shifts: list[float]) -> NDArray[np.float32]:
         places = (4 * u / width + shift for u, shift in zip((z, y, x), shifts, strict=True))
-        return _grains()[tuple(np.floor(place).astype(int) % _GRAIN_SIZE for place in places)]
+        cells = tuple(np.floor(place).astype(int) % _GRAIN_SIZE for place in places)
+        return np.asarray(_grains()[cells])
 
     texture = float(body.texture)
     value *= np.exp(texture * grains(marker.grain, [6 * v for v in look[4:7]]) - texture**2 / 2)

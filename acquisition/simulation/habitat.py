@@ -71,4 +71,4 @@ class Current:
     def __call__(self, points: Floats, progress: float = 0.0) -> Floats:
         """Evaluate the field; it is a different one after `progress` has grown by about 1."""
         field: Floats = np.cos(points @ self._waves.T + self._phase + self._rate * progress)
-        return field @ self._shear
+        return np.asarray(field @ self._shear)

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _REMEMBERED_RUNS = 1024  # closed runs whose senders may still ask how they ended
 _ROUND_MS = 250
+_FAREWELL_S = 0.5
 _REPORT_S = 1.0
 _log = logging.getLogger(__name__)
 
@@ -98,6 +99,8 @@ class Server:
             for session in self._sessions.values():
                 session.join()
             self._report()
+            if self._sessions:  # a sender drops what it has not read when the link closes
+                time.sleep(_FAREWELL_S)
             self._context.destroy(linger=1000)
             self._waker.close()
 

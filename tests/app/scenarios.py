@@ -108,7 +108,7 @@ def acting():
 
 
 def dividing():
-    simulation = {"nuclei": 12, "cycle_s": 43200, "pixels": 128, "pixel_size_um": 0.7}
+    simulation = {"seed": 2, "nuclei": 12, "cycle_s": 43200, "pixels": 128, "pixel_size_um": 0.7}
     plan = small_plan("mitoses", 37, simulation, light_budget=4, stack={"planes": 16, "step_um": 2})
     fast = rules.Rule(name="fast", when=rules.DivisionImminent(), do=rules.Interval(interval_s=20))
     with open_rig(plan) as rig:

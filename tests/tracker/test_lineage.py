@@ -136,8 +136,10 @@ def test_optical_flow_carries_tracks_across_a_jump_with_bending(device):
 
 def test_debris_is_left_out_and_nuclei_are_not():
     debris = Clutter(granules=70, size=0.9, brightness=0.6, jitter=0.5, flicker=0.35, memory=0.2)
-    outcome = Outcome(replace(SHEET, clutter=debris))
-    assert outcome.real.mean() > 0.98
+    movie = replace(SHEET, clutter=debris)
+    outcome, unfiltered = Outcome(movie), Outcome(movie, debris={"enabled": False})
+    assert (~outcome.real).sum() < 0.6 * (~unfiltered.real).sum()
+    assert outcome.real.sum() > 0.99 * unfiltered.real.sum()
     assert outcome.linkage() > 0.98
 
 

@@ -130,7 +130,8 @@ def _fit_twice(
         inside = (view.margins(starts + guesses) > 0).all(axis=1)
         deaths.append(int((inside & ~fit.alive).sum()))
         gain = np.log(fit.posterior.weights / weights + 1e-3)
-        gain -= np.median(gain[fit.alive]) if fit.alive.sum() > 4 else 0
+        # The light may flicker, but in a blank frame all that Gaussians find is noise.
+        gain -= np.median(gain[fit.alive]).clip(-0.8, 2) if fit.alive.sum() > 4 else 0
         trust = fit.alive * np.exp(-2 * gain**2)
         errors = fit.centroids - starts - guesses
         shared = consensus(neighbours, closeness * np.append(trust, 0)[neighbours], errors, 0.4)

@@ -97,7 +97,7 @@ def _noise_gain(fine: Floats, surround: Floats) -> float:
         both = np.convolve(inner, outer)
         middle = both[len(outer) // 2 :][: len(inner)]
         products *= inner @ inner, inner @ middle, both @ both
-    return sqrt(max(products @ (1, -2, 1), 0))
+    return sqrt(max(float(products @ (1, -2, 1)), 0))
 
 
 @row_kernel

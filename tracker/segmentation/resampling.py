@@ -13,7 +13,11 @@ from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
 
 _SAMPLE = 1 << 14
-KERNEL_TYPES = (np.dtype(np.uint8), np.dtype(np.uint16), np.dtype(np.float32))
+KERNEL_TYPES: tuple[np.dtype[Any], ...] = (
+    np.dtype(np.uint8),
+    np.dtype(np.uint16),
+    np.dtype(np.float32),
+)
 
 
 @dataclass(frozen=True)

@@ -62,7 +62,7 @@ class View:
             local + step / 2, np.subtract(self.image.response.shape, 0.5) * step - local
         )
         axial = np.full(len(local), 3.0) if self.image.flat else inside[:, 0]
-        return np.clip(np.stack([axial, np.minimum(inside[:, 1], inside[:, 2])], 1), -3, 3)
+        return np.stack([axial, np.minimum(inside[:, 1], inside[:, 2])], 1).clip(-3, 3)
 
 
 def segment(

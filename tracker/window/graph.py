@@ -85,7 +85,7 @@ class Graph:
         return odds / (1 + odds)
 
 
-_NO_EDGES = (np.zeros((0, 3), np.int64), np.zeros(0), np.zeros((0, 3)))
+_NO_EDGES: tuple[Ints, Floats, Floats] = (np.zeros((0, 3), np.int64), np.zeros(0), np.zeros((0, 3)))
 
 
 def propagate(graphs: Sequence[Graph], rounds: int) -> None:
@@ -93,8 +93,9 @@ def propagate(graphs: Sequence[Graph], rounds: int) -> None:
     last = len(graphs) - 1
     for i in [last, *[*range(last - 1, -1, -1), *range(1, last + 1)] * rounds]:
         own = graphs[i]
-        later = graphs[min(i + 1, last)]
-        leaving = (later.edges, later.edge_odds, later.messages) if i < last else _NO_EDGES
+        leaving: tuple[Ints, Floats, Floats] = _NO_EDGES
+        if i < last:
+            leaving = graphs[i + 1].edges, graphs[i + 1].edge_odds, graphs[i + 1].messages
         arriving = (own.edges, own.edge_odds, own.messages)
         nodes = (own.parents, own.odds, own.births, own.ends)
         _update(*nodes, *arriving, *leaving, own.beliefs, own.prospects)

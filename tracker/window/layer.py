@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livelineage.tracker.arrays import Flags, Floats, Ints
 from livelineage.tracker.window import history
@@ -25,7 +26,7 @@ class Layer:
     """Of the typical nucleus."""
     offset: Floats
     """The image's first voxel, in the specimen's micrometres."""
-    channels: Floats
+    channels: NDArray[np.float64]
     """Each node's brightness in the other channels."""
     ways: Ints
     """The decoded way in of each node: an edge, `BORN` or `UNUSED`."""

@@ -83,7 +83,7 @@ def divisions(step: Step) -> tuple[Ints, Floats]:
     mid_plane = np.abs((((a + b) / 2 - step.expected[source]) / radii * spindle).sum(axis=1))
 
     def alignment(nodes: Nodes, rows: Ints) -> Floats:
-        return np.abs(np.einsum("nij,nj->ni", nodes.axes[rows], spindle))
+        return np.asarray(np.abs(np.einsum("nij,nj->ni", nodes.axes[rows], spindle)))
 
     one, other = targets.measures[first], targets.measures[second]
     together = np.logaddexp(one, other) - common

@@ -1,8 +1,10 @@
 """Features for judging a decoded nucleus: the margins by which its way in won, and its looks."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livelineage.tracker.arrays import Floats, Ints, table
 from livelineage.tracker.segmentation.candidates import NUCLEUS, SEVERAL
@@ -40,7 +42,7 @@ def review_features(before: Layer, layers: Sequence[Layer], rows: Ints) -> Float
         before.nodes.gaps[linked],
         before.history[linked, history.JITTER],
     )
-    dividing = np.zeros(len(nodes))
+    dividing: NDArray[Any] = np.zeros(len(nodes))
     for ahead in range(min(SOON, len(layers) - 1), 0, -1):
         later = layers[ahead].graph
         next_too = dividing[later.edges[:, 1]] if ahead < min(SOON, len(layers) - 1) else 0

@@ -9,7 +9,7 @@ from livelineage.tracker.arrays import Floats, Ints, sigmoid, table
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.cpu import by_rows
 from livelineage.tracker.mixture.motion import Motion
-from livelineage.tracker.segmentation.candidates import DEBRIS, NUCLEUS, Candidates, setting
+from livelineage.tracker.segmentation.candidates import DEBRIS, MASS, NUCLEUS, Candidates, setting
 from livelineage.tracker.settings import Window
 from livelineage.tracker.window import proposals
 from livelineage.tracker.window.graph import NEVER, Graph, odds_of, propagate
@@ -17,6 +17,7 @@ from livelineage.tracker.window.nodes import Nodes
 from livelineage.tracker.window.step import Step
 
 _NEGLIGIBLE = 3e-6  # belief in an edge from which later frames will not raise it
+_BLANK_BONUS = 6.0
 _LOST = 0.004  # probability of having no target from which a source gets a stand-in
 
 
@@ -71,7 +72,8 @@ def connect(
         by_rows(models.link, features["link"])[:, 0],
         division_scores - 100 * (not settings.divisions),
     ]
-    earlier.ends = end_odds(models.end(features["end"]), sources.gaps)
+    end_scores = models.end(features["end"])
+    earlier.ends = end_odds(end_scores, sources.gaps)
     both = np.concatenate([edges["link"], edges["division"]])
     graph = seen_graph(
         step.targets.parents,
@@ -94,9 +96,19 @@ def connect(
     edges["gap"] = np.stack(
         [rows, len(step.targets) + np.arange(len(rows)), np.full(len(rows), -1)], 1
     )
-    graph = graph.joined(gap_graph(edges["gap"], models.gap(features["gap"])))
+    gap_scores = models.gap(features["gap"])
+    if _is_blank(step):
+        # Where nothing can be seen, not seeing a nucleus is no evidence against it.
+        gap_scores[:, 0] = np.maximum(gap_scores[:, 0], end_scores[rows, 0]) + _BLANK_BONUS
+    graph = graph.joined(gap_graph(edges["gap"], gap_scores))
     propagate([earlier, graph], 2)
     return step.targets.joined(proposals.stand_ins(step, rows)), graph, Evidence(features, edges)
+
+
+def _is_blank(step: Step) -> bool:
+    """Whether the frame shows next to none of the light that the last one's nuclei had."""
+    seen = sigmoid(step.targets.looks[:, NUCLEUS]) @ np.exp(step.targets.measures[:, MASS])
+    return bool(seen < 0.1 * step.beliefs @ np.exp(step.sources.measures[:, MASS]))
 
 
 def node_features(step: Step, candidates: Candidates, motion: Motion) -> Floats:
