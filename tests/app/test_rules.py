@@ -41,7 +41,11 @@ GFP = {"channel": "GFP", "threshold": 100}
 @pytest.mark.parametrize(
     ("when", "frames", "expected"),
     [
-        (rules.DivisionImminent(), series(divides_soon=[0, 0.6, 0.15, 0.9, 0.05, 0.7]), [1, 5]),
+        (
+            rules.DivisionImminent(probability=0.2),
+            series(divides_soon=[0, 0.6, 0.15, 0.9, 0.05, 0.7]),
+            [1, 5],
+        ),
         (rules.Count(at_least=20), series(count=[10, 20, 19, 21, 10, 25]), [1, 5]),
         (rules.Count(at_most=0), series(count=[5, 1, 0, 0]), [2]),
         (rules.Enters(x=(10, 20)), series(x=[15, 5, 11, 9, 11, 30, 20]), [2, 6]),
@@ -78,22 +82,30 @@ def test_daughters_inherit_what_held_for_their_mother():
 
 def test_a_nucleus_that_is_missed_for_a_frame_does_not_fire_again():
     frames = [frame(t, count, divides_soon=1) for t, count in enumerate([1, 0, 1])]
-    assert fired(rules.DivisionImminent(), frames) == [(0, 0)]
+    assert fired(rules.DivisionImminent(probability=0.2), frames) == [(0, 0)]
 
 
 def test_a_cooldown_delays_one_cell_and_not_another():
     soon = [[1, 0], [0, 1], [1, 1], [1, 1]]
     frames = [frame(t, 2, divides_soon=values) for t, values in enumerate(soon)]
-    assert fired(rules.DivisionImminent(), frames, cooldown_s=250) == [(0, 0), (1, 1), (3, 0)]
+    assert fired(rules.DivisionImminent(probability=0.2), frames, cooldown_s=250) == [
+        (0, 0),
+        (1, 1),
+        (3, 0),
+    ]
 
 
 def test_a_crowd_fires_over_several_frames():
     frames = [frame(t, MAX_PER_FRAME + 5, divides_soon=1) for t in range(3)]
-    assert np.bincount([t for t, _ in fired(rules.DivisionImminent(), frames)]).tolist() == [100, 5]
+    assert np.bincount(
+        [t for t, _ in fired(rules.DivisionImminent(probability=0.2), frames)]
+    ).tolist() == [100, 5]
 
 
 def test_what_fired_too_late_fires_again_from_fresh_results():
-    rule = rules.Rule(name="late", when=rules.DivisionImminent(), do=rules.Stop(), limit=1)
+    rule = rules.Rule(
+        name="late", when=rules.DivisionImminent(probability=0.2), do=rules.Stop(), limit=1
+    )
     evaluator = Evaluator(rule)
     frames = series(divides_soon=[1, 1, 1])
     counts = [len(evaluator.causes(each, each.time_s, stale=each.t == 0)) for each in frames]
