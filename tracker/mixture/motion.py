@@ -84,7 +84,7 @@ def follow(
     starts = places[prediction.nuclei]
     distances, neighbours = nearest(starts, places, _NEIGHBOURS)
     closeness = (distances > 0.9) / (1 + (distances / 5) ** 2)
-    attempt = partial(_fit_twice, device, view, prediction, neighbours, closeness, settings)
+    attempt = partial(_fit_twice, device, view, prediction, starts, neighbours, closeness, settings)
     motion = attempt(prediction.moves / view.radii)
     count, limit = len(starts), settings.flow.deaths
     if limit is None:
@@ -110,6 +110,7 @@ def _fit_twice(
     device: Device,
     view: View,
     prediction: Prediction,
+    starts: Floats,
     neighbours: Ints,
     closeness: Floats,
     settings: Settings,
@@ -117,7 +118,6 @@ def _fit_twice(
 ) -> Motion:
     """Fit, correct each guess by the neighbours' errors, and fit again if that matters."""
     nuclei, radii, flat = prediction.nuclei, view.radii, view.image.flat
-    starts = view.local(prediction.places[nuclei])
     # A typical nucleus weighs as much as it has voxels.
     scale = 1 / (0.5 * (1 - settings.detection.trim) * view.population.peak)
     sums = view.supervoxels.sums * scale

@@ -29,7 +29,7 @@ class Candidates:
     centres: Floats
     covariances: Floats
     axes: Floats
-    """Directions of the longest and the shortest axis, with lengths in nuclear radii."""
+    """Directions of the longest and the shortest axis, in the space of nuclear radii."""
     measures: Floats
     traits: Floats
     """What `Population` follows."""
@@ -49,8 +49,7 @@ def setting(view: View) -> Floats:
     step = np.log(image.step / view.radii) * (not image.flat, 1, 1)
     shape = np.log([typical.axial_radius / typical.radius, typical.volume, typical.contrast])
     spreads = np.log([typical.volume_spread, typical.peak_spread])
-    clarity = np.log(np.clip(typical.peak / image.noise, 2, 500))
-    return np.array([image.flat, *step[:2], *shape, *spreads, clarity])
+    return np.array([image.flat, *step[:2], *shape, *spreads, view.clarity])
 
 
 def find_candidates(device: Device, view: View, owners: Ints, appearance: Network) -> Candidates:

@@ -51,6 +51,11 @@ class View:
         """Volume of a working voxel; in 2D, its area."""
         return float(self.image.step[int(self.image.flat) :].prod())
 
+    @property
+    def clarity(self) -> float:
+        """Logarithm of the typical peak over the noise, within the range that matters."""
+        return float(np.log(np.clip(self.population.peak / self.image.noise, 2, 500)))
+
     def local(self, places: Floats) -> Floats:
         """Convert from the specimen's micrometres."""
         return (places - self.origin) / self.radii

@@ -94,8 +94,7 @@ class Step:
     def setting(self) -> Floats:
         """Features common to the whole step."""
         spreads = np.log(self.usual[1][[1, 2, 3, 5, 6, 7]])
-        clarity = np.log(np.clip(self.view.population.peak / self.view.image.noise, 2, 500))
-        return np.array([[self.view.image.flat, clarity, *spreads, *self.outcome]])
+        return np.array([[self.view.image.flat, self.view.clarity, *spreads, *self.outcome]])
 
     @cached_property
     def source_features(self) -> Floats:
