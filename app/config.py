@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
 from livelineage.acquisition.tiff import InputError, read_mask
+from livelineage.classifiers.preset import Preset
 from livelineage.errors import ConfigError
 from livelineage.toml_file import load_toml
 from livelineage.tracker.settings import Settings
@@ -31,10 +32,11 @@ class ConfigFile(Settings):
 
 @dataclass(frozen=True)
 class Config:
-    """The `settings` and `mask` arguments of a `Tracker`."""
+    """The `settings`, `mask` and `preset` arguments of a `Tracker`."""
 
     settings: Settings = field(default_factory=Settings)
     mask: NDArray[np.bool_] | None = None
+    preset: Preset | None = None
 
 
 def load_config(file: str | PathLike[str]) -> Config:

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from livelineage import tracker
+from livelineage.classifiers.preset import PresetError, load_preset
 from livelineage.cli.console import say
 from livelineage.config import Config, load_config
-from livelineage.errors import RunError
+from livelineage.errors import ConfigError, RunError
 
 if TYPE_CHECKING:
     from livelineage.tracker import Device
@@ -46,15 +48,23 @@ Position = Annotated[int | None, typer.Option(metavar="N", help="The stage posit
 ConfigPath = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="A TOML file of settings.")
 ]
+PresetName = Annotated[
+    str | None,
+    typer.Option("--preset", metavar="NAME", help="The organism: c-elegans, or a file from train."),
+]
 PlanPath = Annotated[Path, typer.Argument(metavar="PLAN.toml", help="The plan of the time-lapse.")]
 DeviceOption = Annotated[
     DeviceName, typer.Option("--device", help="auto takes a GPU if it agrees with the CPU.")
 ]
 
 
-def read_config(file: Path | None) -> Config:
-    """The settings in a file, or the defaults."""
-    return Config() if file is None else load_config(file)
+def read_config(file: Path | None, preset: str | None = None) -> Config:
+    """The settings in a file, or the defaults, with a preset if one is named."""
+    config = Config() if file is None else load_config(file)
+    try:
+        return config if preset is None else replace(config, preset=load_preset(preset))
+    except PresetError as error:
+        raise ConfigError(str(error)) from None
 
 
 def open_device(name: DeviceName) -> "Device":

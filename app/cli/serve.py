@@ -21,11 +21,12 @@ def serve(
     listen: Annotated[
         str, typer.Option(metavar="ENDPOINT", help="Where to listen; port * takes a free one.")
     ] = DEFAULT_ENDPOINT,
+    preset: options.PresetName = None,
     config: options.ConfigPath = None,
     device: options.DeviceOption = options.DeviceName.AUTO,
 ) -> None:
     """Track movies as microscopes send them, until stopped with Ctrl-C."""
-    settings = options.read_config(config)
+    settings = options.read_config(config, preset)
     _check_writable(out)
     chosen = options.open_device(device)
     show_log()

@@ -23,11 +23,12 @@ def track(
     axes: options.Axes = None,
     channel: options.Channel = None,
     position: options.Position = None,
+    preset: options.PresetName = None,
     config: options.ConfigPath = None,
     device: options.DeviceOption = options.DeviceName.AUTO,
 ) -> None:
     """Track a movie that is on disk."""
-    settings = options.read_config(config)
+    settings = options.read_config(config, preset)
     movie = TiffMovie(inputs, voxel_size, interval, axes, channel, position)
     show_movie(movie)
     chosen = options.open_device(device)
