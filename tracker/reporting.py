@@ -59,7 +59,8 @@ def describe(layers: Sequence[Layer], nodes: Ints, review: Network, geometry: Ge
     rows["z_voxel"], rows["y_voxel"], rows["x_voxel"] = voxels.T
     rows["axial_radius"], rows["radius"] = np.exp(layer.nodes.traits[nodes, :2]).T
     if geometry.flat:
-        rows["z"] = rows["z_voxel"] = rows["axial_radius"] = 0
+        rows["z"], rows["z_voxel"] = geometry.corner[0], geometry.box[0].start
+        rows["axial_radius"] = 0
     rows["intensity"] = np.exp(layer.nodes.measures[nodes, BRIGHTNESS])
     rows["interpolated"] = layer.nodes.gaps[nodes] > 0
     rows["confidence"] = verdicts[:, RIGHT_PARENT]

@@ -1,5 +1,6 @@
 """What the tracker returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,6 +67,15 @@ class FinalFrame:
     nuclei: Nuclei
     channels: NDArray[np.float64]
     """A row for each nucleus: its grey level above the local background in each other channel."""
+    draw: Callable[[], NDArray[np.uint32]] | None = None
+
+    @property
+    def labels(self) -> NDArray[np.uint32] | None:
+        """With `masks`, an image of the frame's shape: 1 + the row in `nuclei`, or 0.
+
+        It is drawn anew each time, so that frames take little memory.
+        """
+        return self.draw() if self.draw else None
 
 
 @dataclass(frozen=True)

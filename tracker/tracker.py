@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from livelineage.tracker.lookahead import Lookahead
 from livelineage.tracker.memory import Memory
 from livelineage.tracker.mixture.disputes import settle_disputes
 from livelineage.tracker.mixture.motion import Motion, follow
+from livelineage.tracker.outlines import draw_labels, outline
 from livelineage.tracker.reporting import describe, label
 from livelineage.tracker.results import Estimates, FinalFrame, FrameResult, Nuclei
 from livelineage.tracker.segmentation.candidates import Candidates, find_candidates
@@ -54,6 +56,8 @@ class Tracker:
         Called with the name of each stage; the stage runs inside the context that it returns.
     models
         Classifiers to use in place of the shipped ones.
+    masks
+        Give each final frame its `labels`.
     """
 
     def __init__(
@@ -65,6 +69,7 @@ class Tracker:
         mask: ArrayLike | None = None,
         stage_timer: StageTimer | None = None,
         models: Models | None = None,
+        masks: bool = False,
     ) -> None:
         self._voxel_size = checked_voxel_size(voxel_size)
         self.settings = settings or Settings()
@@ -72,6 +77,7 @@ class Tracker:
         self._mask = None if mask is None else np.array(mask, bool)
         self._stage: StageTimer = stage_timer or nullcontext
         self._models = models or shipped_models()
+        self._masks = masks
         self._geometry: Geometry | None = None
         self._finished = False
         self._memory, self._lookahead = Memory(), Lookahead()
@@ -259,6 +265,8 @@ class Tracker:
         past = remember(nodes, graph, before.nodes, before.history, step.expected, view.radii)
         memory.layers.append(Layer.of(before.t + 1, nodes, graph, past, view.radii, offset))
         memory.spreads = step.usual[1]
+        if self._masks:
+            memory.layers[-1].outlines = outline(self.device, view, found.hierarchy, step.targets)
         return evidence
 
     def _measure(self, view: View, channels: list[Frame]) -> None:
@@ -277,4 +285,8 @@ class Tracker:
         nodes = nodes[np.argsort(layers[1].ids[nodes])]
         rows = describe(layers, nodes, self._models.review, geometry)
         window.commit(layers)
-        return FinalFrame(layers[0].t, rows, layers[0].channels[nodes])
+        layer, draw = layers[0], None
+        if layer.outlines:
+            draw = partial(draw_labels, layer.outlines, layer.nodes, nodes, layer.offset, geometry)
+        layer.outlines = None
+        return FinalFrame(layer.t, rows, layer.channels[nodes], draw)

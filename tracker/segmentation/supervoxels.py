@@ -43,8 +43,8 @@ class Voxels:
 
     def measure(
         self, device: Device, spans: Ints, peaks: Floats, cuts: Floats | None = None
-    ) -> tuple[Floats, Floats]:
-        """Sums and peaks of the supervoxels with these `spans` of members: whole, and by halves.
+    ) -> tuple[Floats, Floats, Floats]:
+        """Sums and peaks (whole, and by halves) and cuts of the supervoxels with these `spans`.
 
         A cut is a normal and the plane's offset along it. Without cuts, only long supervoxels
         are halved, across their longest axis.
@@ -64,10 +64,10 @@ class Voxels:
             self.basins.voxels,
             self.basins.starts,
         )
-        tables = map(device.upload, (self.members, spans, peaks, self.step, blur, planes))
+        tables = list(map(device.upload, (self.members, spans, peaks, self.step, blur, planes)))
         scratch = xp.empty((count, 2, 3, 3))
         device.run(_measure, count, *volumes, *tables, self.trim, longest, scratch, sums, tops)
-        return device.download(sums), device.download(tops)
+        return device.download(sums), device.download(tops), device.download(tables[-1])[:, 1]
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,7 @@ class Supervoxels:
     halves: Floats
     """Sums on either side of a cut; zeros if there is none."""
     half_peaks: Floats
+    cuts: Floats
     contacts: Ints
     saddles: Floats
 
@@ -94,15 +95,17 @@ class Supervoxels:
             self.peaks[kept],
             self.halves[kept],
             self.half_peaks[kept],
+            self.cuts[kept],
             (np.cumsum(kept) - 1)[self.contacts[touching]],
             self.saddles[touching],
         )
 
     def recut(self, device: Device, rows: Ints, cuts: Floats) -> None:
         """Halve these supervoxels by other planes, unless that would only shave off a sliver."""
-        sums, tops = self.voxels.measure(device, self.spans[rows], self.peaks[rows], cuts)
+        sums, tops, _ = self.voxels.measure(device, self.spans[rows], self.peaks[rows], cuts)
         fair = sums[:, 1:, WEIGHT].min(axis=1) > 0.06 * sums[:, 0, WEIGHT]
         self.halves[rows[fair]], self.half_peaks[rows[fair]] = sums[fair, 1:], tops[fair, 1:]
+        self.cuts[rows[fair]] = cuts[fair]
 
 
 def find_supervoxels(
@@ -120,12 +123,13 @@ def find_supervoxels(
     peaks = basins.peaks[chosen].astype(np.float64)
     spans = np.searchsorted(group[members], np.arange(len(peaks))[:, None] + (0, 1))
     voxels = Voxels(image, basins, members, image.step / radii, settings.trim)
-    sums, tops = voxels.measure(device, spans, peaks)
+    sums, tops, cuts = voxels.measure(device, spans, peaks)
 
     pairs = group[basins.contacts]
     apart = (pairs[:, 0] != pairs[:, 1]) & (pairs.min(axis=1) >= 0)
     contacts = pairs[apart], basins.saddles[apart].astype(np.float64)
-    return Supervoxels(voxels, spans, sums[:, 0].copy(), peaks, sums[:, 1:], tops[:, 1:], *contacts)
+    halves = sums[:, 1:], tops[:, 1:], cuts
+    return Supervoxels(voxels, spans, sums[:, 0].copy(), peaks, *halves, *contacts)
 
 
 @kernel

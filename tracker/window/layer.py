@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livelineage.tracker.arrays import Flags, Floats, Ints
+from livelineage.tracker.outlines import Outlines
 from livelineage.tracker.window import history
 from livelineage.tracker.window.decoding import UNUSED
 from livelineage.tracker.window.graph import Graph
@@ -42,6 +43,8 @@ class Layer:
     told_parents: Ints
     """The parent id last reported, or `UNREPORTED`."""
     told_daughters: Flags
+    outlines: Outlines | None = None
+    """Only if masks are wanted."""
 
     @classmethod
     def of(
