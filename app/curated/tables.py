@@ -59,6 +59,7 @@ def read_table(path: Path, voxel_size: Sequence[float] | None) -> Lineage:
         head = stream.read(_HEAD)
     encoding = json.detect_encoding(head)
     header = _find_header(head.decode(encoding, "replace"))
+    decode = codecs.getincrementaldecoder(encoding)("replace").decode
     ragged: list[Any] = []
 
     def on_ragged(row: Any) -> str:
@@ -79,7 +80,7 @@ def read_table(path: Path, voxel_size: Sequence[float] | None) -> Lineage:
     parts, line = [], header.line + 1
     try:
         with pa.input_stream(path, compression) as stream:
-            text = codecs.EncodedFile(stream, "utf-8", encoding, "replace")
+            text = pa.TransformInputStream(stream, lambda data: decode(bytes(data)).encode())
             for batch in arrow_csv.open_csv(text, reading, parsing, converting):
                 parts.append(_convert(batch, header, line))
                 if (line := line + len(batch)) > MAX_ROWS:
