@@ -1,9 +1,12 @@
 """Turns the tracker's results into updates for subscribers."""
 
-from collections.abc import Callable, Iterable
+import json
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livelineage.acquisition.stream import Frame, Offset, StreamInfo
 from livelineage.acquisition.updates import EVENT, Snapshot, Table, Update
@@ -47,6 +50,22 @@ class Announcer:
         index, none = max(self._taken) + 1, np.zeros(0, NUCLEUS)
         known = (frame for frame in final if frame.t < index)  # unless storing one failed
         self._publish(Update(index, None, none, none, np.zeros(0, np.int64), self._settle(known)))
+
+    def checkpoint(self) -> dict[str, NDArray[Any]]:
+        """Everything that is carried from one frame to the next, as plain arrays."""
+        return {f"announcer.{t}": rows for t, rows in self._nuclei.items()} | {
+            "announcer": np.array(json.dumps([self._shape, list(self._taken.items())])),
+            "announcer.shift": self._shift,
+            "announcer.events": self._announced,
+        }
+
+    def restore(self, checkpoint: Mapping[str, NDArray[Any]]) -> None:
+        """Go on from a checkpoint."""
+        shape, taken = json.loads(checkpoint["announcer"].item())
+        self._shape = tuple(shape)
+        self._taken = {t: (time_s, tuple(offset)) for t, (time_s, offset) in taken}
+        self._nuclei = {t: checkpoint[f"announcer.{t}"] for t in self._taken}
+        self._shift, self._announced = checkpoint["announcer.shift"], checkpoint["announcer.events"]
 
     def _news(self, events: Table) -> Table:
         """The events that are new, and those that no longer hold, marked as withdrawn."""

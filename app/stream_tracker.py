@@ -1,9 +1,12 @@
 """A `Tracker` for the frames of a stream, which may be skewed and have other channels."""
 
+import json
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from livelineage import tracker
 from livelineage.acquisition.stream import Frame, Offset, StreamInfo, intensity_column
@@ -31,6 +34,7 @@ class StreamTracker:
         self._tracker: Tracker | None = None
         self._open: dict[int, tuple[Offset, list[str]]] = {}  # of the frames not yet final
         self._next = 0
+        self._shape: tuple[int, ...] = ()
         self.deskew: Deskew | None = None
 
     def step(self, frame: Frame, upcoming: Frame | None = None) -> FrameResult:
@@ -60,12 +64,28 @@ class StreamTracker:
         """End the run, and return the frames that were still provisional."""
         return tuple(map(self._measured, self._tracker.finish() if self._tracker else ()))
 
+    def checkpoint(self) -> dict[str, NDArray[Any]]:
+        """Everything that is carried from one frame to the next, as plain arrays."""
+        if self._tracker is None:
+            return {}
+        own = json.dumps([self._shape, self._next, list(self._open.items())])
+        return self._tracker.checkpoint() | {"stream": np.array(own)}
+
+    def restore(self, checkpoint: Mapping[str, NDArray[Any]]) -> None:
+        """Go on from the checkpoint of one that was made with the same arguments."""
+        if "stream" not in checkpoint:
+            return
+        shape, self._next, frames = json.loads(checkpoint["stream"].item())
+        self._open = {t: (tuple(offset), channels) for t, (offset, channels) in frames}
+        self._tracker = self._begin(tuple(shape))
+        self._tracker.restore(checkpoint)
+
     @property
     def _lag(self) -> int:
         return self._config.settings.window.lag
 
     def _begin(self, shape: tuple[int, ...]) -> "Tracker":
-        voxel_size, mask = self._stream.voxel_size, self._config.mask
+        self._shape, voxel_size, mask = shape, self._stream.voxel_size, self._config.mask
         if self._stream.affine:
             self.deskew = Deskew(self._stream.matrix, shape)
             if mask is not None and mask.shape not in (shape, shape[1:], (1, *shape[1:])):

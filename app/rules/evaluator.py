@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -68,6 +69,17 @@ class Evaluator:
         if rows is nuclei:
             self._tracks = dict(zip(nuclei["id"].tolist(), tracks, strict=True))
         return causes
+
+    def checkpoint(self) -> list[Any]:
+        """All that it remembers, in a form that JSON can hold."""
+        tables = self._states, self._tracks, self._cooling
+        return [self._fired, list(self._signals), *(list(each.items()) for each in tables)]
+
+    def restore(self, checkpoint: list[Any]) -> None:
+        """Go on from a checkpoint, so that nothing fires again after a restart."""
+        self._fired, signals, *tables = checkpoint
+        self._signals.extend(signals)
+        self._states, self._tracks, self._cooling = map(dict, tables)
 
     def _recall(self, track: int, parent: int) -> int:
         known = self._states.get(track) or self._states.get(self._tracks.get(parent, track))
