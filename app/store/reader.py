@@ -5,11 +5,10 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
-from os import PathLike, fsencode
+from dataclasses import dataclass, replace
+from os import PathLike
 from pathlib import Path
 from typing import Any, TypeVar
-from urllib.parse import quote
 
 import numpy as np
 
@@ -17,12 +16,16 @@ from livelineage.acquisition.notes import Incident, Trigger
 from livelineage.acquisition.tables import unpack
 from livelineage.errors import RunError
 from livelineage.store import schema
+from livelineage.store.database import connect
+from livelineage.store.edits import EditLog, Revision
+from livelineage.store.overlay import Overlay, daughters
 from livelineage.tracker.results import NUCLEUS, Nuclei
 
 _SELECT_FRAMES = """
 SELECT position, t, time_s, offset_z, offset_y, offset_x, estimates, npy
-FROM {table} JOIN frames USING (position, t) WHERE t >= ? ORDER BY position, t
+FROM {table} JOIN frames USING (position, t) WHERE t >= ? AND t < ? ORDER BY position, t
 """
+_NO_END = 2**62
 _Note = TypeVar("_Note", Trigger, Incident)
 
 
@@ -53,10 +56,15 @@ class Summary:
 
 
 class Run:
-    """A stored run. Each call sees it as it is at that moment, and never delays the tracker."""
+    """A stored run. Each call sees it as it is at that moment, and never delays the tracker.
 
-    def __init__(self, folder: str | PathLike[str]) -> None:
+    Final frames show the user's edits, unless `edits` is False.
+    """
+
+    def __init__(self, folder: str | PathLike[str], *, edits: bool = True) -> None:
         self.folder = Path(folder)
+        self._log = EditLog(self.folder) if edits else None
+        self._overlaid: tuple[Revision, Overlay] = (0, 0), Overlay((), self._automatic)
         if not (self.folder / schema.DATABASE).is_file():
             raise RunError(f"{self.folder} is not a run: it has no {schema.DATABASE}")
         [(application, version)] = self._query(
@@ -78,15 +86,45 @@ class Run:
 
     def summary(self) -> Summary:
         """Counts of frames, nuclei, links and divisions."""
-        rows = list(self._query("SELECT count, linked, divisions FROM nuclei ORDER BY t"))
+        rows = list(self.counts().values())
         if not rows:
             return Summary(0, 0, 0, 0, 0, 0)
         nuclei, linked, divisions = map(sum, zip(*rows, strict=True))
         return Summary(len(rows), nuclei, rows[0][0], rows[-1][0], linked, divisions)
 
-    def frames(self, start: int = 0) -> Iterator[FrameRecord]:
-        """The final frames from `t = start` on, one in memory at a time."""
-        return self._records("nuclei", start)
+    def counts(self) -> dict[int, tuple[int, int, int]]:
+        """For each final frame, its numbers of nuclei, of links and of divisions."""
+        rows = self._query("SELECT t, count, linked, divisions FROM nuclei ORDER BY t")
+        counts, overlay = {row[0]: row[1:] for row in rows}, self.overlay()
+        for t in overlay.reshaped:
+            if t in counts and (nuclei := self._automatic(t)) is not None:
+                parents = overlay.relinked(t, nuclei)["parent_id"]
+                counts[t] = len(parents), int((parents >= 0).sum()), int(daughters(parents).sum()) // 2
+        return counts
+
+    def frames(self, start: int = 0, stop: int | None = None) -> Iterator[FrameRecord]:
+        """The final frames with `start <= t < stop`, one in memory at a time."""
+        apply = self.overlay().applier()
+        for frame in self._records("nuclei", start, _NO_END if stop is None else stop):
+            yield replace(frame, nuclei=apply(frame.t, frame.nuclei))
+
+    def frame(self, t: int) -> FrameRecord | None:
+        """One final frame, or None if there is none at `t`."""
+        return next(self.frames(t, t + 1), None)
+
+    def overlay(self) -> Overlay:
+        """The edits as they are now."""
+        revision, overlay = self._overlaid
+        if self._log and (now := self._log.revision()) != revision:
+            overlay = Overlay(self._log.changes(), self._automatic, overlay)
+            self._overlaid = now, overlay
+        return overlay
+
+    def timeline(self, start: int = 0) -> list[FrameRecord]:
+        """Every tracked frame from `start` on, final or not, without its nuclei."""
+        sql = "SELECT position, t, time_s, offset_z, offset_y, offset_x, estimates FROM frames"
+        rows, none = self._query(f"{sql} WHERE t >= ? ORDER BY t", start), np.empty(0, NUCLEUS)
+        return [FrameRecord(*row[:3], row[3:6], json.loads(row[6]), none) for row in rows]
 
     def follow(self, start: int = 0, poll_s: float = 0.2) -> Iterator[FrameRecord]:
         """Like `frames`, but waits for more for as long as the run's state is "running"."""
@@ -101,7 +139,7 @@ class Run:
 
     def latest(self) -> FrameRecord | None:
         """The newest frame of a growing run, whose nuclei are provisional; otherwise None."""
-        return next(self._records("provisional", 0), None)
+        return next(self._records("provisional", 0, _NO_END), None)
 
     def nuclei(self) -> Nuclei:
         """All final nuclei in one structured array."""
@@ -121,8 +159,11 @@ class Run:
         rows = self._query(f"SELECT {', '.join(columns)} FROM {table} ORDER BY rowid")
         return [kind(**dict(zip(columns, row, strict=True))) for row in rows]
 
-    def _records(self, table: str, start: int) -> Iterator[FrameRecord]:
-        rows = self._query(_SELECT_FRAMES.format(table=table), start)
+    def _automatic(self, t: int) -> Nuclei | None:
+        return next((frame.nuclei for frame in self._records("nuclei", t, t + 1)), None)
+
+    def _records(self, table: str, start: int, stop: int) -> Iterator[FrameRecord]:
+        rows = self._query(_SELECT_FRAMES.format(table=table), start, stop)
         for position, t, time_s, z, y, x, estimates, blob in rows:
             try:
                 values, nuclei = json.loads(estimates), unpack(blob)
@@ -131,9 +172,8 @@ class Run:
             yield FrameRecord(position, t, time_s, (z, y, x), values, nuclei)
 
     def _query(self, sql: str, *parameters: object) -> Iterator[Any]:
-        uri = f"file:{quote(fsencode(self.folder / schema.DATABASE), safe='')}?mode=ro"
         try:
-            with closing(sqlite3.connect(uri, uri=True, check_same_thread=False)) as db:
+            with closing(connect(self.folder / schema.DATABASE, "ro")) as db:
                 yield from db.execute(sql, parameters)
         except sqlite3.Error as error:
             raise RunError(f"cannot read {self.folder}: {error}") from error

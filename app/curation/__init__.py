@@ -1,0 +1,6 @@
+"""Checking and correcting a run. Edits are stored beside the tracker's result."""
+
+from livelineage.curation.editor import Editor
+from livelineage.curation.sample import Sample, marked_sample
+
+__all__ = ["Editor", "Sample", "marked_sample"]
