@@ -99,7 +99,11 @@ class Run:
         for t in overlay.reshaped:
             if t in counts and (nuclei := self._automatic(t)) is not None:
                 parents = overlay.relinked(t, nuclei)["parent_id"]
-                counts[t] = len(parents), int((parents >= 0).sum()), int(daughters(parents).sum()) // 2
+                counts[t] = (
+                    len(parents),
+                    int((parents >= 0).sum()),
+                    int(daughters(parents).sum()) // 2,
+                )
         return counts
 
     def frames(self, start: int = 0, stop: int | None = None) -> Iterator[FrameRecord]:
