@@ -62,12 +62,9 @@ class Editor:
 
         It may follow a `parent`, as in `relink`, and be followed by a `child`.
         """
-        seen, frame, info = self.log.revision(), self._frame(t), self.run.info
-        voxel = Grid(info).voxels(np.array([place], float), frame.offset_um)[0]
-        shape = np.array((1, *(info.shape or ()))[-3:])
-        if not np.isfinite(voxel).all() or (
-            info.shape and (abs(2 * voxel + 1 - shape) > shape).any()
-        ):
+        seen, frame, grid = self.log.revision(), self._frame(t), Grid(self.run.info)
+        [voxel] = voxels = grid.voxels(np.array([place], float), frame.offset_um)
+        if not grid.holds(voxels).all():
             raise RunError("that place lies outside the image")
         fields: dict[str, object] = dict(zip("zyx", map(float, place), strict=True))
         fields |= {f"{axis}_voxel": value for axis, value in zip("zyx", voxel, strict=True)}

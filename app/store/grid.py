@@ -17,7 +17,9 @@ class Grid:
     def __init__(self, info: RunInfo) -> None:
         stream = StreamInfo.model_validate(info.model_dump(include={"voxel_size", "affine"}))
         self._matrix = stream.matrix
-        self._moves = np.array([info.shape is None or (1, *info.shape)[-3] > 1, 1, 1])
+        self.shape = (1, 1, 1, *(info.shape or ()))[-3:]
+        """Planes, rows and columns."""
+        self._moves = np.array([self.shape[0] > 1, 1, 1])
         self.spacing: Floats = np.linalg.norm(self._matrix, axis=0)
         """The length of a step from plane to plane, row to row and column to column."""
 
@@ -30,3 +32,9 @@ class Grid:
         """The inverse of `voxels`."""
         places: Floats = voxels @ self._matrix.T + self._moves * offset_um
         return places
+
+    def holds(self, voxels: Floats, margins: Floats | float = 0.0) -> NDArray[np.bool_]:
+        """Which rows of voxel coordinates lie in the image, at least `margins` from its faces."""
+        room = (np.array(self.shape) - abs(2 * voxels + 1 - self.shape)) / 2
+        inside: NDArray[np.bool_] = np.all(room >= margins * self._moves, axis=1)
+        return inside

@@ -1,0 +1,143 @@
+"""Makes the previews of a run while it is tracked, on a thread of its own."""
+
+import logging
+import shutil
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from livelineage.acquisition.stream import Frame, Offset, explain
+from livelineage.acquisition.updates import places
+from livelineage.curation.doubts import doubts
+from livelineage.previews.album import PROJECTIONS, AlbumWriter
+from livelineage.previews.volume import Volume, fingerprint
+from livelineage.store import FrameRecord, Run
+from livelineage.store.grid import Floats, Grid
+from livelineage.tracker.results import FinalFrame, FrameResult
+
+_HELD_SAMPLES = 2**24  # of each frame, until it is final and its doubts are known
+_HELD_FRAMES = 12
+_STACK_SAMPLES = 2**23
+_STACK_EVERY_S = 20.0
+_PROJECTION_SIDE = 1024
+_CROP_SIDE, _CROP_PLANES, _CROP_RADII = 40, 7, 4.0
+_MOST_CROPS, _CROP_BELOW = 24, 0.98
+_MOST_WAITING = 6
+_RESERVE_BYTES = 2**30  # of the disk, which the recording may need
+_log = logging.getLogger(__name__)
+
+
+class Previewer:
+    """Never raises and never makes the tracker wait: a frame that it cannot take is left out."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._thread = ThreadPoolExecutor(1, "livelineage-previews")
+        self._room = threading.Semaphore(_MOST_WAITING)
+        self._grid: Grid | None = None
+        self._album: AlbumWriter | None = None
+        self._held: dict[int, tuple[Volume, Offset]] = {}
+        self._before: FrameRecord | None = None
+        self._next_stack = 0.0
+        self._warned = False
+
+    def add(self, frame: Frame, result: FrameResult) -> None:
+        """Take a frame that has been stored in the run."""
+        if self._room.acquire(blocking=False):
+            self._safely(partial(self._take, frame, result))
+
+    def close(self, final: Sequence[FinalFrame] = ()) -> None:
+        """Finish, with the frames that became final at the end of the run."""
+        if final:
+            self._thread.submit(self._safely, partial(self._settle, final[-1].t, final))
+        self._thread.shutdown()
+        self._held.clear()
+        if self._album:
+            self._album.close()
+
+    def _safely(self, work: Callable[[], None]) -> None:
+        try:
+            work()
+        except Exception as error:
+            if not self._warned:
+                _log.warning("Previews of %s are left out: %s", self._folder, explain(error))
+            self._warned = True
+
+    def _take(self, frame: Frame, result: FrameResult) -> None:
+        grid = self._grid = self._grid or Grid(Run(self._folder).info)
+        volume = Volume.of(frame.image).thinned(grid.spacing, _HELD_SAMPLES)
+        volume = replace(volume, data=np.ascontiguousarray(volume.data))  # lets a large frame go
+        work = partial(self._show, volume, frame.offset_um, fingerprint(frame.image), result, grid)
+        self._thread.submit(self._safely, work).add_done_callback(lambda _: self._room.release())
+
+    def _show(
+        self, volume: Volume, offset: Offset, mark: int, result: FrameResult, grid: Grid
+    ) -> None:
+        if shutil.disk_usage(self._folder).free < _RESERVE_BYTES:
+            raise OSError("less than 1 GiB of the disk is free")
+        album = self._album = self._album or AlbumWriter(self._folder)
+        t, deep = result.t, grid.shape[0] > 1
+        self._held[t] = volume, offset
+        for axis, kind in enumerate(PROJECTIONS[: 3 if deep else 1]):
+            flat = volume.projected(axis).thinned(grid.spacing, _HELD_SAMPLES, _PROJECTION_SIDE)
+            album.put(t, kind, [flat], fingerprint=mark, clipped=0 if axis else _clipped(flat))
+        if deep and time.monotonic() >= self._next_stack:
+            self._next_stack = time.monotonic() + _STACK_EVERY_S
+            album.put(t, "stack", [volume.thinned(grid.spacing, _STACK_SAMPLES)])
+        album.put_provisional(result)
+        self._settle(t, result.final)
+
+    def _settle(self, newest: int, final: Sequence[FinalFrame]) -> None:
+        if self._album is None or self._grid is None:
+            return
+        for each in final:
+            now = None
+            if each.t in self._held:
+                now = FrameRecord(0, each.t, None, self._held[each.t][1], {}, each.nuclei)
+                self._crop(self._album, self._grid, now)
+            self._before = now
+        last = final[-1].t if final else -1
+        self._album.commit(newest, last)
+        first = max(last, newest - _HELD_FRAMES)
+        self._held = {t: held for t, held in self._held.items() if t >= first}
+
+    def _crop(self, album: AlbumWriter, grid: Grid, now: FrameRecord) -> None:
+        before = self._before if self._before and self._before.t == now.t - 1 else None
+        most = min(2 + len(now.nuclei) // 40, _MOST_CROPS)
+        worst = doubts(before, now, grid, most)[:most]
+        ids = worst["id"][worst["confidence"] < _CROP_BELOW]
+        if not len(ids):
+            return
+        rows = [each.nuclei[np.isin(each.nuclei["id"], ids)] for each in (now, before) if each]
+        nuclei = np.concatenate(rows)
+        radii = np.array([nuclei[name].mean() for name in ("axial_radius", "radius", "radius")])
+        reach = radii / grid.spacing * (_CROP_RADII / 2, _CROP_RADII, _CROP_RADII)
+        times = [t for t in range(now.t - 1, now.t + 2) if t in self._held]
+        crops = [
+            _around(self._held[t][0], centre, reach)
+            for t in times
+            for centre in grid.voxels(places(nuclei), self._held[t][1])
+        ]
+        album.put(now.t, "crops", crops, times=np.repeat(times, len(nuclei)).tolist())
+
+
+def _around(volume: Volume, centre: Floats, reach: Floats) -> Volume:
+    """A crop whose shape does not depend on its centre: at a face it slides inwards."""
+    shape, wanted = np.array(volume.data.shape), np.maximum(2 * reach / volume.step, 1)
+    strides = np.rint(wanted / (_CROP_PLANES, _CROP_SIDE, _CROP_SIDE)).clip(1).astype(int)
+    span = np.minimum(np.ceil(wanted / strides).astype(int) * strides + 1, shape)
+    first = np.rint((centre - volume.origin) / volume.step - (span - 1) / 2)
+    first = first.clip(0, shape - span).astype(int)
+    data = volume.data[tuple(map(slice, first, first + span, strides))]
+    return Volume(data, volume.origin + first * volume.step, volume.step * strides)
+
+
+def _clipped(projection: Volume) -> int:
+    """The pixels at the brightest level, which are many only if the camera saturates."""
+    return int(np.count_nonzero(projection.data == projection.data.max()))
