@@ -53,10 +53,8 @@ class AlbumWriter:
         """Store volumes of one shape and step as one JPEG, in which their planes are tiles."""
         data = np.stack([each.data for each in volumes])
         low, high = levels(data)
-        flat = kind in PROJECTIONS
-        planes = to_bytes(data, low, high, 0.5)  # the root keeps dim nuclei
-        planes = planes.reshape(1, -1, data.shape[-2 if kind == "x" else -1]) if flat else planes
-        rows = planes.reshape(-1, planes.shape[-1])
+        grey = to_bytes(data, low, high, 0.5)  # the root keeps dim nuclei
+        rows = grey.reshape(-1, data.shape[-2 if kind == "x" else -1])
         columns = -(-len(rows) // _JPEG_SIDE)
         rows = np.pad(rows, ((0, -len(rows) % columns), (0, 0)))
         jpeg = io.BytesIO()

@@ -2,10 +2,9 @@
 
 import logging
 import shutil
-import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -39,7 +38,7 @@ class Previewer:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._thread = ThreadPoolExecutor(1, "livelineage-previews")
-        self._room = threading.Semaphore(_MOST_WAITING)
+        self._waiting: list[Future[None]] = []
         self._grid: Grid | None = None
         self._album: AlbumWriter | None = None
         self._held: dict[int, tuple[Volume, Offset]] = {}
@@ -49,7 +48,8 @@ class Previewer:
 
     def add(self, frame: Frame, result: FrameResult) -> None:
         """Take a frame that has been stored in the run."""
-        if self._room.acquire(blocking=False):
+        self._waiting = [each for each in self._waiting if not each.done()]
+        if len(self._waiting) < _MOST_WAITING:
             self._safely(partial(self._take, frame, result))
 
     def close(self, final: Sequence[FinalFrame] = ()) -> None:
@@ -74,7 +74,7 @@ class Previewer:
         volume = Volume.of(frame.image).thinned(grid.spacing, _HELD_SAMPLES)
         volume = replace(volume, data=np.ascontiguousarray(volume.data))  # lets a large frame go
         work = partial(self._show, volume, frame.offset_um, fingerprint(frame.image), result, grid)
-        self._thread.submit(self._safely, work).add_done_callback(lambda _: self._room.release())
+        self._waiting.append(self._thread.submit(self._safely, work))
 
     def _show(
         self, volume: Volume, offset: Offset, mark: int, result: FrameResult, grid: Grid

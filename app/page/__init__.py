@@ -1,0 +1,1 @@
+"""The live page, its HTTP server and the process that it runs in."""

@@ -1,0 +1,1 @@
+"""Files for other programs: the live page, and those of Grafana and Prometheus."""
