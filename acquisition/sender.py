@@ -43,6 +43,10 @@ class Sender:
     affine
         In place of `voxel_size` for a skewed stack: the 3 × 3 matrix from (plane, row, column)
         to micrometres of z, y, x.
+    calibrated
+        False if `voxel_size` gives only the ratio of the steps, in pixels.
+    read_as
+        The `pattern`, `axes` and `channel` with which `images` can be opened.
     memory_limit
         Bytes of frames that may wait for the server. One frame is always allowed.
     timeout_s
@@ -65,6 +69,8 @@ class Sender:
         images: str | None = None,
         channels: Sequence[str] = (),
         affine: ArrayLike | None = None,
+        calibrated: bool = True,
+        read_as: Mapping[str, object] | None = None,
         memory_limit: int = MEMORY_LIMIT,
         timeout_s: float = 30.0,
     ) -> None:
@@ -75,6 +81,8 @@ class Sender:
             "images": images,
             "channels": channels,
             "affine": affine,
+            "calibrated": calibrated,
+            "read_as": read_as,
         }
         try:
             self._start = protocol.Start.model_validate(

@@ -12,11 +12,23 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 MAX_FRAME_BYTES = 8 * 2**30
 """Eight times a 16-bit stack of 128 planes from a 2048 × 2048 camera."""
 MAX_CHANNELS = 16
+_FILLABLE = 0.1  # share of a stack's planes that may be copied from their neighbours
 
 Image = NDArray[Any]
 Offset = tuple[float, float, float]
 _Length = Annotated[float, Field(ge=1e-3, le=1e3)]
 ChannelName = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,64}$")]
+
+
+class ReadAs(BaseModel):
+    """How a movie on disk was read, so that it can be opened again."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    pattern: Annotated[str, Field(max_length=4096)] | None = None
+    """The glob that picked its files."""
+    axes: Annotated[str, Field(max_length=16)] | None = None
+    channel: int = 0
 
 
 class StreamInfo(BaseModel):
@@ -26,12 +38,15 @@ class StreamInfo(BaseModel):
 
     voxel_size: Annotated[tuple[_Length, ...], Field(min_length=2, max_length=3)] | None = None
     """(z, y, x) or (y, x) in micrometres; None for uncalibrated 2D images."""
+    calibrated: bool = True
+    """False if the voxel size gives only the ratio of the steps, in pixels."""
     interval_s: Annotated[float, Field(gt=0, le=1e9)] | None = None
     """Seconds between frames; None if unknown."""
     position: Annotated[int, Field(ge=0, lt=2**31)] = 0
     """Index of the stage position at which the movie is taken."""
     images: Annotated[str, Field(max_length=4096)] | None = None
     """Where the images are saved."""
+    read_as: ReadAs | None = None
     channels: Annotated[tuple[ChannelName, ...], Field(max_length=MAX_CHANNELS)] = ()
     """The other channels, in which each nucleus is measured."""
     affine: tuple[Offset, Offset, Offset] | None = None
@@ -95,6 +110,14 @@ def check_frame_size(shape: tuple[int, ...], dtype: np.dtype[Any]) -> int:
             f"{MAX_FRAME_BYTES // 2**30} GiB; crop or bin it"
         )
     return size
+
+
+def stand_ins(missing: set[int], count: int) -> dict[int, int] | None:
+    """The nearest plane for each that a stack lacks, or None if it lacks too many."""
+    present = [plane for plane in range(count) if plane not in missing]
+    if missing and (len(present) < 2 or len(missing) > max(_FILLABLE * count, 1)):
+        return None
+    return {plane: present[np.abs(np.subtract(present, plane)).argmin()] for plane in missing}
 
 
 def explain(error: BaseException) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from tracking import score, track
 
-from livelineage.acquisition.tiff import TiffMovie
+from livelineage.acquisition.readers import open_movie
 
 PARTS: dict[str, dict[str, Any]] = {
     "Everything": {},
@@ -33,7 +33,7 @@ COLUMNS = {
 def measure(scorer: Path, job: tuple[Path, str]) -> dict[str, float]:
     """Track one scene with one choice of parts."""
     scene, part = job
-    movie = TiffMovie([str(scene / "images")])
+    movie = open_movie([str(scene / "images")])
     rows = track((frame.image for frame in movie), movie.info.voxel_size, **PARTS[part])
     return score(scorer, scene / "truth.csv", rows)
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial import cKDTree
 from tracking import score, track
 
-from livelineage.acquisition.tiff import TiffMovie
+from livelineage.acquisition.readers import open_movie
 from livelineage.tracker.results import Nuclei
 
 # Model-labelled from the images: the daughters' first frame, and the pixel between them.
@@ -22,7 +22,7 @@ SHIFT, EVENT = 26, 15  # pixels, and the frame at which the shift or the blank c
 
 def read(folder: Path) -> NDArray[Any]:
     """A whole movie."""
-    return np.stack([frame.image for frame in TiffMovie([str(folder / "images")], (1, 1, 1))])
+    return np.stack([frame.image for frame in open_movie([str(folder / "images")], (1, 1, 1))])
 
 
 def links(rows: Nuclei) -> NDArray[np.float64]:

@@ -8,9 +8,7 @@ import numpy as np
 
 from livelineage.acquisition.microscope.layout import Layout
 from livelineage.acquisition.microscope.planes import Plane, Reading
-from livelineage.acquisition.stream import Image, check_frame_size
-
-_FILLABLE = 0.1  # share of a stack's planes that may be copied from their neighbours
+from livelineage.acquisition.stream import Image, check_frame_size, stand_ins
 
 
 @dataclass
@@ -116,11 +114,8 @@ class Assembler:
         for channel, missing in stack.missing.items():
             if not missing:
                 continue
-            present = np.setdiff1d(range(count), [*missing])
-            if len(present) > 1 and len(missing) <= max(_FILLABLE * count, 1):
-                for slot in missing:
-                    nearest = present[np.abs(present - slot).argmin()]
-                    stack.images[channel][slot] = stack.images[channel][nearest]
+            if nearest := stand_ins(missing, count):
+                stack.images[channel][[*nearest]] = stack.images[channel][[*nearest.values()]]
                 remedy = "the nearest plane stands in"
             else:
                 del stack.images[channel]

@@ -1,7 +1,7 @@
-"""Reads a movie from TIFF files, one frame at a time."""
+"""Reads TIFF files, a few pages at a time."""
 
-from livelineage.acquisition.tiff.errors import InputError
+from livelineage.acquisition.readers import open_movie as TiffMovie
+from livelineage.acquisition.readers.errors import InputError
 from livelineage.acquisition.tiff.mask import read_mask
-from livelineage.acquisition.tiff.movie import TiffMovie
 
 __all__ = ["InputError", "TiffMovie", "read_mask"]

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tifffile import TiffFile
 
+from livelineage.acquisition.readers.errors import InputError, reading
 from livelineage.acquisition.stream import check_frame_size
-from livelineage.acquisition.tiff.errors import InputError, reading
 from livelineage.acquisition.tiff.stack import Stack
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from tifffile import TiffFile
 
+from livelineage.acquisition.readers.errors import InputError
 from livelineage.acquisition.stream import Image
-from livelineage.acquisition.tiff.errors import InputError
 
 
 class Stack:

@@ -4,7 +4,7 @@ import tifffile
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from livelineage.acquisition.tiff import InputError, TiffMovie
+from livelineage.acquisition.readers import InputError, open_movie
 
 MOVIE = np.random.default_rng(0).integers(1, 4000, (3, 5, 12, 14), dtype=np.uint16)
 VOXEL = (2.0, 0.5, 0.25)
@@ -26,7 +26,7 @@ def ome(axes, **metadata):
 
 
 def read(path, **options):
-    return np.stack([frame.image for frame in TiffMovie([str(path)], **options)])
+    return np.stack([frame.image for frame in open_movie([str(path)], **options)])
 
 
 def write_folder(folder, names=("t0.tif", "t1.tif", "t2.tif"), movie=MOVIE, **options):
@@ -54,7 +54,7 @@ HYPERSTACKS = {
 def test_hyperstacks(file, options):
     tifffile.imwrite(file, MOVIE, **options)
     np.testing.assert_array_equal(read(file), MOVIE, strict=True)
-    assert TiffMovie([str(file)]).info.voxel_size == VOXEL
+    assert open_movie([str(file)]).info.voxel_size == VOXEL
 
 
 @settings(max_examples=40)
@@ -81,8 +81,8 @@ def test_a_folder_as_people_keep_it(tmp_path):
         (tmp_path / stray).write_bytes(b"stray")
     for given_as in (tmp_path, tmp_path / "t*"):
         np.testing.assert_array_equal(read(given_as, voxel_size=VOXEL), MOVIE)
-    assert "MAX_t1.tif" in TiffMovie([str(tmp_path)], voxel_size=VOXEL).notes[0]
-    assert len(TiffMovie([str(path) for path in tmp_path.iterdir()], voxel_size=VOXEL)) == 3
+    assert "MAX_t1.tif" in open_movie([str(tmp_path)], voxel_size=VOXEL).notes[0]
+    assert len(open_movie([str(path) for path in tmp_path.iterdir()], voxel_size=VOXEL)) == 3
 
 
 def test_time_stamps_order_files(tmp_path):
@@ -92,10 +92,10 @@ def test_time_stamps_order_files(tmp_path):
 
 def test_a_missing_time_point_is_noted(tmp_path):
     write_folder(tmp_path, [f"t{t}.tif" for t in (1, 2, 3, 5)], MOVIE[0, :4])
-    assert "gap after t3.tif" in TiffMovie([str(tmp_path)]).notes[0]
+    assert "gap after t3.tif" in open_movie([str(tmp_path)]).notes[0]
 
 
-@pytest.mark.parametrize("channels", [("c1", "c2"), ("gfp", "rfp")])
+@pytest.mark.parametrize("channels", [("v1", "v2"), ("gfp", "rfp")])
 def test_channels_in_separate_files_are_never_interleaved(tmp_path, channels):
     for add, channel in enumerate(channels):
         write_folder(tmp_path, [f"t{t}_{channel}.tif" for t in range(3)], MOVIE + add)
@@ -141,7 +141,7 @@ def test_volumes_appended_one_at_a_time(file):
 )
 def test_imagej_units(file, unit, per_um):
     tifffile.imwrite(file, MOVIE, **imagej("TZYX", unit, per_um, finterval=1.5, tunit="min"))
-    info = TiffMovie([str(file)]).info
+    info = open_movie([str(file)]).info
     assert info.voxel_size == pytest.approx(VOXEL)
     assert info.interval_s == 90
 
@@ -151,9 +151,9 @@ def test_ome_units_and_overrides(file):
     tifffile.imwrite(
         file, MOVIE, **ome("TZYX", TimeIncrement=500, TimeIncrementUnit="ms", **stated)
     )
-    info = TiffMovie([str(file)]).info
+    info = open_movie([str(file)]).info
     assert (info.voxel_size, info.interval_s) == ((1.5, 0.5, 0.25), 0.5)
-    info = TiffMovie([str(file)], voxel_size=(3, 2, 1), interval_s=7).info
+    info = open_movie([str(file)], voxel_size=(3, 2, 1), interval_s=7).info
     assert (info.voxel_size, info.interval_s) == ((3, 2, 1), 7)
 
 
@@ -163,7 +163,7 @@ def test_ome_units_and_overrides(file):
 )
 def test_print_resolutions_are_no_calibration(file, resolution, unit, expected):
     tifffile.imwrite(file, MOVIE[0, 0], resolution=(resolution, resolution), resolutionunit=unit)
-    assert TiffMovie([str(file)]).info.voxel_size == expected
+    assert open_movie([str(file)]).info.voxel_size == expected
 
 
 def test_unlabelled_pages_of_one_file_need_axes(file):
@@ -174,7 +174,7 @@ def test_unlabelled_pages_of_one_file_need_axes(file):
         read(file, axes="ZYX")
     np.testing.assert_array_equal(read(file, axes="TYX"), MOVIE[0])
     np.testing.assert_array_equal(read(file, axes="ZYX", voxel_size=VOXEL), MOVIE[:1])
-    assert TiffMovie([str(file)], axes="TYX", voxel_size=VOXEL).info.voxel_size == VOXEL[1:]
+    assert open_movie([str(file)], axes="TYX", voxel_size=VOXEL).info.voxel_size == VOXEL[1:]
 
 
 def test_axes_may_name_the_time_that_runs_across_files(tmp_path):
@@ -193,7 +193,7 @@ def test_colour_needs_a_channel(tmp_path):
 def test_the_default_channel_is_announced(file):
     tifffile.imwrite(file, np.stack([MOVIE, MOVIE + 1], axis=2), **imagej("TZCYX"))
     np.testing.assert_array_equal(read(file), MOVIE)
-    assert TiffMovie([str(file)]).notes == ["Using channel 0 of 2; pass --channel for another."]
+    assert open_movie([str(file)]).notes == ["Using channel 0 of 2; pass --channel for another."]
 
 
 def test_planes_saved_as_channels_are_refused(file):
@@ -208,7 +208,7 @@ def test_ome_series_are_positions(file):
             metadata = ome("TZYX", PhysicalSizeZ=1 + add)["metadata"]
             tif.write(MOVIE + add, metadata=metadata, **GREY)
     np.testing.assert_array_equal(read(file, position=1), MOVIE + 1)
-    info = TiffMovie([str(file)], position=1).info
+    info = open_movie([str(file)], position=1).info
     assert (info.position, info.voxel_size[0]) == (1, 2)
 
 
@@ -244,7 +244,7 @@ def test_an_oversized_frame_is_refused_unread(file):
     tifffile.imwrite(file, MOVIE[0], **imagej("ZYX"))
     tifffile.tiffcomment(file, "ImageJ=1.54\nimages=99999999\nslices=99999999\n")
     with pytest.raises(InputError, match="8 GiB"):
-        TiffMovie([str(file)], voxel_size=VOXEL)
+        open_movie([str(file)], voxel_size=VOXEL)
 
 
 def test_a_change_of_shape_names_the_frame(tmp_path):
@@ -256,7 +256,7 @@ def test_a_change_of_shape_names_the_frame(tmp_path):
 def test_a_truncated_imagej_hyperstack_yields_its_whole_frames(file):
     tifffile.imwrite(file, MOVIE, **imagej("TZYX"))
     file.write_bytes(file.read_bytes()[: 600 + 2 * MOVIE[0].nbytes])
-    frames = iter(TiffMovie([str(file)]))
+    frames = iter(open_movie([str(file)]))
     np.testing.assert_array_equal([next(frames).image, next(frames).image], MOVIE[:2])
     with pytest.raises(InputError, match=r"frame 2 .*truncated"):
         next(frames)
@@ -297,5 +297,5 @@ def test_real_movies(shared_data, path, options, frames, shape):
 def test_a_real_micro_manager_stack(shared_data):
     [file] = (shared_data / "formats/ome-tiff").glob("*MMStack*")
     np.testing.assert_array_equal(read(file, position=1), tifffile.imread(file)[:, 1])
-    info = TiffMovie([str(file)]).info
+    info = open_movie([str(file)]).info
     assert (info.voxel_size, info.interval_s) == ((5.2304, 5.2304), 5)

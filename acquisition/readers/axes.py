@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass
 
-from livelineage.acquisition.tiff.errors import InputError
-from livelineage.acquisition.tiff.stack import Stack
+from livelineage.acquisition.readers.errors import InputError
 
 # tifffile calls colour samples S, and Micro-Manager's positions R.
 _MEANING = {letter: letter for letter in "TZCYX"} | {"S": "C", "R": "P", "P": "P"}
 _UNLABELLED = "IQ"
-_MOST_PLAUSIBLE_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -39,17 +37,19 @@ class Axes:
         return [fixed.get(letter, slice(None)) for letter in self.letters]
 
 
-def resolve_axes(stack: Stack, stated: str | None, *, pages_are_z: bool) -> Axes:
-    """Take the user's `stated` axes, or else the file's. Never guess between z and time."""
-    long = [i for i, size in enumerate(stack.shape) if size > 1 or stack.axes[i] in "YX"]
-    sizes = tuple(stack.shape[i] for i in long)
+def resolve_axes(
+    labels: str, shape: tuple[int, ...], stated: str | None, *, pages_are_z: bool = False
+) -> Axes:
+    """Take the user's `stated` axes, or else the file's `labels`. Never guess z or time."""
+    long = [i for i, size in enumerate(shape) if size > 1 or labels[i] in "YX"]
+    sizes = tuple(shape[i] for i in long)
     if stated is None:
-        named = "".join(stack.axes[i] for i in long)
+        named = "".join(labels[i] for i in long)
         letters = _from_file(named, sizes, pages_are_z)
     else:
-        letters = _from_user(stated, stack.shape, long, pages_are_z)
+        letters = _from_user(stated, shape, long, pages_are_z)
     meaning = dict(zip(long, letters, strict=True))
-    return Axes("".join(meaning.get(i, "-") for i in range(len(stack.shape))), stack.shape)
+    return Axes("".join(meaning.get(i, "-") for i in range(len(shape))), shape)
 
 
 def _from_file(named: str, sizes: tuple[int, ...], pages_are_z: bool) -> str:
@@ -82,31 +82,3 @@ def _from_user(stated: str, shape: tuple[int, ...], long: list[int], pages_are_z
         sizes = tuple(shape[i] for i in long)
         raise InputError(f"--axes {stated} does not fit an array of shape {sizes}")
     return letters
-
-
-def choose_channel(stack: Stack, axes: Axes, channel: int | None, notes: list[str]) -> int:
-    """The channel to track. The first is the default, unless that is likely to be wrong."""
-    count = axes.size("C")
-    if channel is None and count > 1:
-        if stack.axes[axes.letters.index("C")] == "S":
-            raise InputError(
-                "this is a colour image; pass --channel 0, 1 or 2 for red, green or blue "
-                f"(or --axes, if the {count} colours are really planes)"
-            )
-        if count > _MOST_PLAUSIBLE_CHANNELS:
-            raise InputError(
-                f"the file claims {count} channels; pass --channel N, or --axes if they are "
-                "really planes or time points"
-            )
-    return choose("channel", count, channel, notes)
-
-
-def choose(what: str, count: int, chosen: int | None, notes: list[str]) -> int:
-    """Check the index of a channel or position, and say so if it was left to the default."""
-    if chosen is None:
-        if count > 1:
-            notes.append(f"Using {what} 0 of {count}; pass --{what} for another.")
-        return 0
-    if not 0 <= chosen < count:
-        raise InputError(f"--{what} {chosen} is out of range: there are {count}, counted from 0")
-    return chosen

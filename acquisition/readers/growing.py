@@ -1,0 +1,153 @@
+"""Decides when the files of a time point in a growing folder are whole."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from livelineage.acquisition.readers.errors import InputError, NotYetError, reading
+from livelineage.acquisition.readers.naming import Naming, Stacks, arrange
+from livelineage.acquisition.readers.series import Series, folder_of
+from livelineage.acquisition.readers.source import Choices, GrowingSource
+from livelineage.acquisition.readers.watch import Watch
+from livelineage.acquisition.stream import Frame
+
+_Signature = tuple[tuple[int, int], ...]
+
+
+class Folder:
+    """Lists the files, and remembers for how long each has been unchanged."""
+
+    def __init__(self, find: Callable[[], list[Path]], choices: Choices, watch: Watch) -> None:
+        self.watch, self._find, self._choices = watch, find, choices
+        self.changes = 0
+        """Counts the new and changed files that were seen."""
+        self._files: set[Path] = set()
+        self._naming: Naming | None = None
+        self._seen: dict[Path, tuple[_Signature, float]] = {}
+
+    def naming(self) -> Naming:
+        """The files as they are now."""
+        files = set(self._find())
+        if self._naming is None or files != self._files:
+            self.changes += files != self._files
+            self._files, self._naming, notes = files, None, self._choices.notes
+            fresh: list[str] = []
+            self._naming = arrange(list(files), self._choices.axes, fresh)
+            notes += (note for note in fresh if note not in notes)
+        return self._naming
+
+    def quiet_s(self, files: list[Path]) -> float:
+        """By this computer's clock, since a file server's may differ."""
+        now, signature = self.watch.clock(), _signature(files)
+        if files[0] not in self._seen or self._seen[files[0]][0] != signature:
+            self._seen[files[0]] = signature, now
+            self.changes += 1
+        return now - self._seen[files[0]][1]
+
+    def open(self, ended: bool) -> "GrowingSeries":
+        """Only a second time point shows that the first has all its planes."""
+        try:
+            naming = self.naming()
+        except InputError as error:
+            if len(self._files) > 1 and (ended or not self._choices.axes):
+                raise
+            raise NotYetError(str(error), self.changes) from None
+        quiet_s = [self.quiet_s(_files(point)) for point in naming.points.values()]
+        if not ended and (len(quiet_s) < 2 or quiet_s[0] < self.watch.settle_s):
+            raise NotYetError("its first time point is not whole", self.changes)
+        try:
+            series = GrowingSeries(self, naming, self._choices)
+        except InputError as error:
+            if ended or quiet_s[0] >= self.watch.doubt_s:
+                raise
+            raise NotYetError(str(error), self.changes) from None
+        series.grow(ended=ended)
+        if not series.count:
+            raise NotYetError("its first time point is not whole", self.changes)
+        self._choices.notes.extend(series.notes)
+        return series
+
+
+class GrowingSeries(Series, GrowingSource):
+    """Takes in one time point at a time, when it has been read whole and has not changed."""
+
+    def __init__(self, folder: Folder, naming: Naming, choices: Choices) -> None:
+        self.notes: list[str] = []
+        first = dict([next(iter(naming.points.items()))])
+        begun = Naming(first, naming.roles, {}, naming.uses_axes)
+        within = Choices(choices.axes, choices.channel, choices.position, notes=self.notes)
+        super().__init__(begun, within)
+        self._folder, self._user_notes = folder, choices.notes
+        self.path = folder_of(naming)
+        self._points, self.count = [], 0
+        self._newest: Frame | None = None
+        self._taken: set[Path] = set()
+        self._doubted: _Signature | None = None
+
+    def read(self, t: int) -> Frame:
+        """The newest time point is given as it was when it was found whole."""
+        if t == self.count - 1 and self._newest is not None:
+            return self._newest
+        return super().read(t)
+
+    def grow(self, *, ended: bool = False) -> bool:
+        """Take in the next time point if it is whole, and say if any file has changed."""
+        changes, naming = self._folder.changes, self._folder.naming()
+        if naming.roles != self._roles:
+            raise InputError("new files are numbered in another way than the first ones")
+        points = [(key, point) for key, point in naming.points.items() if self._files(point)]
+        taken = [self._files(point)[0] in self._taken for _, point in points]
+        begin = len(taken) - taken[::-1].index(True) if any(taken) else 0
+        for (_, point), known in zip(points[:begin], taken, strict=False):
+            if not known:
+                self._taken.update(files := self._files(point))
+                self._user_notes.append(f"Left out {files[0].name}: it came after later files.")
+        waiting = [(key, p, self._folder.quiet_s(_files(p))) for key, p in points[begin:]]
+        for index, (key, point, quiet_s) in enumerate(waiting):
+            followed, skips = index + 1 < len(waiting), key in naming.gap_before()
+            if ended and not followed and (lack := self._lack(point)):
+                self._user_notes.append(f"Left out the last time point: {lack}.")
+            elif ended:
+                self._take(point, None)
+                continue
+            elif frame := self._whole(point, quiet_s, followed=followed, skips=skips):
+                self._take(point, frame)
+            break
+        return self._folder.changes != changes or self.count > begin
+
+    def _whole(self, point: Stacks, quiet_s: float, *, followed: bool, skips: bool) -> Frame | None:
+        watch, files = self._folder.watch, _files(point)
+        patient = quiet_s >= watch.doubt_s
+        settled = followed and patient  # the writer has moved on, and left it as it is
+        lacking = any(self._lack(point, channel) for channel in range(len(self._channels)))
+        if quiet_s < watch.settle_s or (skips and not patient) or (lacking and not settled):
+            return None
+        before = _signature(files)
+        if before == self._doubted and not settled:
+            return None
+        self._doubted = before
+        try:
+            with reading(f"frame {self.count} ({files[0]})", self.kind):
+                frame = self._read(point)
+        except InputError:
+            if settled:
+                raise
+            return None
+        # A file that was given its full size in advance is 0 where it is not yet written.
+        written = all(
+            i[..., -1, :].any(axis=-1).all() for i in (frame.image, *frame.channels.values())
+        )
+        return frame if (written or settled) and _signature(files) == before else None
+
+    def _take(self, point: Stacks, frame: Frame | None) -> None:
+        self._points.append(point)
+        self._taken.update(self._files(point))
+        self._newest, self._doubted, self.count = frame, None, self.count + 1
+
+
+def _files(point: Stacks) -> list[Path]:
+    stacks = (planes for channels in point.values() for planes in channels.values())
+    return [file for planes in stacks for file in planes.values()]
+
+
+def _signature(files: Iterable[Path]) -> _Signature:
+    return tuple((stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files))
