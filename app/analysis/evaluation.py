@@ -45,7 +45,7 @@ class Evaluation:
 
 def evaluate(
     run: Run | Forest | NDArray[np.void],
-    reference: NDArray[np.void],
+    reference: Forest | NDArray[np.void],
     *,
     up_to_cells: int | None = None,
     partial: bool | None = None,
@@ -72,7 +72,7 @@ def evaluate(
     """
     found = Forest.read(run) if isinstance(run, Run) else run
     found = found if isinstance(found, Forest) else Forest.of(found)
-    true = Forest.of(reference, ["scored"])
+    true = reference if isinstance(reference, Forest) else Forest.of(reference, ["scored"])
     true = replace(true, t=true.t + start)
     first, last = _shared_frames(true, found, up_to_cells)
     # Later frames still tell whether the last divisions are right.

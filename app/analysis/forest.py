@@ -10,16 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livelineage.acquisition.updates import places
-from livelineage.curated import parent_rows
 from livelineage.errors import RunError
 from livelineage.store import Run
+from livelineage.store.overlay import rows_of
 from livelineage.tracker.results import NUCLEUS
 
 Rows = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
 Values = NDArray[np.floating[Any]]
 MAX_FRAME = 10_000_000
-_LINK = np.dtype([("id", np.int64), ("parent_id", np.int64)])
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ class Forest:
         ids, t = table["id"].astype(np.int64), table["t"].astype(np.int32)
         return cls(
             ids,
-            parent_rows(table).astype(np.int32),
+            rows_of(ids, table["parent_id"]).astype(np.int32),
             t,
             places(table).astype(np.float32),
             _radii(table),
@@ -59,14 +58,13 @@ class Forest:
     def read(cls, run: Run, columns: Sequence[str] = ()) -> "Forest":
         """The final frames of a run, with those of the named columns that it has."""
         parts: dict[str, list[NDArray[Any]]] = {}
-        times, before, count = [], np.empty(0, _LINK), 0
+        times, before, count = [], np.empty(0, np.int64), 0
 
         def add(nuclei: NDArray[np.void]) -> None:
             nonlocal before, count
-            now = nuclei[["id", "parent_id"]].astype(_LINK)
-            up = parent_rows(np.append(before, now))[len(before) :].astype(np.int32)
+            now, up = nuclei["id"].copy(), rows_of(before, nuclei["parent_id"]).astype(np.int32)
             for name, values in {
-                "ids": nuclei["id"].copy(),
+                "ids": now,
                 "parents": np.where(up >= 0, up + count - len(before), up),
                 "t": nuclei["t"].astype(np.int32),
                 "centres": places(nuclei).astype(np.float32),
@@ -144,6 +142,12 @@ class Forest:
         numbers = np.full(len(self), -1, np.int32)
         numbers[self.firsts] = np.arange(len(self.firsts))
         return self.inherit(numbers)
+
+    @cached_property
+    def lasts(self) -> Rows:
+        """The last row of each track."""
+        ends = np.flatnonzero(self.children != 1)
+        return ends[np.argsort(self.tracks[ends])]
 
     def inherit(self, values: Rows) -> Rows:
         """Replace each -1 with the value of the nearest ancestor that has one."""
