@@ -35,7 +35,7 @@ class Measures:
 def measure(
     run: Run, *, surface: Side | None = None, anterior: Sequence[float] | None = None
 ) -> Measures:
-    """Measure the final frames. `surface` and `anterior` (z, y, x) default to the nuclei's shape."""
+    """Measure the final frames. `surface` and `anterior` (z, y, x) default from the shape."""
     info = run.info
     channels = [intensity_column(channel) for channel in info.channels]
     forest = Forest.read(run, ["name", "confidence", *channels])

@@ -64,7 +64,9 @@ def render_report(
             "plots": plot_features(measures),
         }
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["png"] = lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    environment.filters["png"] = lambda png: (
+        f"data:image/png;base64,{base64.b64encode(png).decode()}"
+    )
     template = files("livelineage.analysis").joinpath("report.html").read_text("utf-8")
     return environment.from_string(template).render(values, width=WIDTH, max_notes=MAX_NOTES)
 

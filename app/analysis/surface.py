@@ -16,9 +16,8 @@ Side = Literal["all", "low-z", "high-z"]
 
 _EDGE_RADII = 1.5  # a centre this near the image's edge belongs to a nucleus that may be cut
 _STRAY_SPACINGS = 3
-_MAX_CORNERS = 600
+_MAX_CORNERS = 1000
 _BLOCK = 256  # nuclei whose distances to all faces fit in the processor's cache
-_DIRECTIONS = np.random.default_rng(0).normal(size=(_MAX_CORNERS, 3))
 
 
 @dataclass(frozen=True)
@@ -130,6 +129,13 @@ def _corners(points: Values) -> Rows:
         rows = rows[gaps <= _STRAY_SPACINGS * np.median(gaps)]
     rows = rows[ConvexHull(points[rows]).vertices]
     if len(rows) > _MAX_CORNERS:  # so that a nucleus costs the same however many there are
-        directions = _DIRECTIONS[:, : points.shape[1]] / points[rows].std(axis=0)
+        directions = even_directions(_MAX_CORNERS)[:, -points.shape[1] :] / points[rows].std(axis=0)
         rows = rows[np.unique((directions @ points[rows].T).argmax(axis=1))]
     return rows
+
+
+def even_directions(count: int) -> Values:
+    """Unit vectors spread over the sphere on a Fibonacci spiral."""
+    height, turn = 1 - (2 * np.arange(count) + 1) / count, np.pi * (3 - 5**0.5) * np.arange(count)
+    ring = np.sqrt(1 - height**2)
+    return np.column_stack([height, ring * np.cos(turn), ring * np.sin(turn)])

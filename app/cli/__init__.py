@@ -13,6 +13,7 @@ from livelineage.acquisition import SenderError
 from livelineage.acquisition.microscope.errors import MicroscopeError
 from livelineage.acquisition.tiff import InputError
 from livelineage.cli.acquire import acquire
+from livelineage.cli.analyse import evaluate, measure, report
 from livelineage.cli.calibrate import calibrate
 from livelineage.cli.console import say
 from livelineage.cli.demo import demo
@@ -29,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, track, serve, replay, acquire, calibrate, export):
+for command in (demo, track, serve, replay, acquire, calibrate, export, evaluate, measure, report):
     app.command()(command)
 
 
