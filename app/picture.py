@@ -31,6 +31,20 @@ def draw_tracks(run: Run, image: NDArray[np.generic], t: int, deskew: Deskew | N
     if deskew:
         voxel_size, image, points = deskew.voxel_size, deskew(image), deskew.upright(points)
     pixel = np.array(voxel_size[-2:] if voxel_size else (1.0, 1.0))
+    file = run.folder / PICTURE
+    draw_over(image, pixel, frames, points[:, 1:], bool(voxel_size)).save(file, compress_level=1)
+    return file
+
+
+def draw_over(
+    image: NDArray[np.generic],
+    pixel: NDArray[np.float64],
+    frames: Sequence[FrameRecord],
+    points: NDArray[np.float64],
+    calibrated: bool,
+) -> Image.Image:
+    """Draw the frames' nuclei, whose `points` are y and x from the image's first pixel."""
+    nuclei, t = np.concatenate([frame.nuclei for frame in frames]), frames[-1].t
     extent = pixel * image.shape[-2:]
     zoom = _LONG_SIDE / extent.max()
     height, width = (max(round(side), 1) for side in zoom * extent)
@@ -38,7 +52,7 @@ def draw_tracks(run: Run, image: NDArray[np.generic], t: int, deskew: Deskew | N
     canvas = Image.new("RGB", (max(width, 720), height + _CAPTION_HEIGHT))
     canvas.paste(_project(image).resize((width, height), Image.Resampling.BILINEAR))
     draw = ImageDraw.Draw(canvas)
-    _draw_nuclei(draw, frames, nuclei, (points[:, 1:] + pixel / 2)[:, ::-1] * zoom, zoom)
+    _draw_nuclei(draw, frames, nuclei, (points + pixel / 2)[:, ::-1] * zoom, zoom)
 
     draw.rectangle((0, height, canvas.width, canvas.height), fill="black")
     middle, font = height + _CAPTION_HEIGHT // 2, ImageFont.load_default(15)
@@ -50,12 +64,9 @@ def draw_tracks(run: Run, image: NDArray[np.generic], t: int, deskew: Deskew | N
     length = 10.0 ** math.floor(math.log10(extent.max() / 8))
     left = canvas.width - 10 - length * zoom
     draw.line((left, middle, canvas.width - 10, middle), width=4)
-    label = f"{length:g} {'um' if voxel_size else 'px'}"
+    label = f"{length:g} {'um' if calibrated else 'px'}"
     draw.text((left - 8, middle), label, font=font, anchor="rm")
-
-    file = run.folder / PICTURE
-    canvas.save(file, compress_level=1)
-    return file
+    return canvas
 
 
 def _project(image: NDArray[np.generic]) -> Image.Image:

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from livelineage.analysis import Forest, match
+from livelineage.curated import read_lineage
 from livelineage.tracker import Settings, Tracker
 from livelineage.tracker.device.cpu import Cpu
 from livelineage.tracker.results import Nuclei
@@ -34,21 +36,12 @@ def score(scorer: Path, truth_file: Path, rows: Nuclei) -> dict[str, float]:
     with tempfile.NamedTemporaryFile("w", suffix=".csv", newline="") as file:
         csv.writer(file).writerows([rows.dtype.names or (), *rows.tolist()])
         file.flush()
-        truth, tracks = suite.load(truth_file), suite.load(file.name)
-    figures: dict[str, float] = suite.score(truth, tracks)
+        figures: dict[str, float] = suite.score(suite.load(truth_file), suite.load(file.name))
 
-    # A link is wrong unless both ends are matched to true nuclei that are linked.
-    matched, up = suite.match(truth, tracks)[0], tracks.up.to_numpy()
-    owner = np.full(len(tracks), -1)
-    owner[matched[matched >= 0]] = np.flatnonzero(matched >= 0)
-    counted = np.where(owner >= 0, truth.scored.to_numpy()[owner], True)
-    for t, cut in truth[~truth.scored].groupby("t"):
-        strays = np.flatnonzero((tracks.t == t) & (owner < 0))
-        apart = tracks.loc[strays, list("zyx")].to_numpy()[:, None] - cut[list("zyx")].to_numpy()
-        counted[strays] = np.linalg.norm(apart, axis=2).min(axis=1) > 1.5 * cut.radius.median()
-    links = (up >= 0) & counted & counted[up]
-    wrong = ((owner < 0) | (owner[up] < 0) | (truth.up.to_numpy()[owner] != owner[up]))[links]
-    confidence = tracks.confidence.to_numpy()[links]
+    found = Forest.of(rows, ["confidence"])
+    matching = match(Forest.of(read_lineage(truth_file), ["scored"]), found)
+    links = matching.found_links
+    wrong, confidence = matching.false_links[links], found.columns["confidence"][links]
     doubtful = np.argsort(confidence, kind="stable")[: len(wrong) // 20]
     return figures | {
         "wrong_links": int(wrong.sum()),

@@ -37,12 +37,12 @@ def plot_features(measures: Measures) -> bytes:
     _histogram(next(panels), divided / scale, f"Time of division ({unit})", "Divisions", span)
     interval = table["division_interval"] / scale
     _scatter(next(panels), divided / scale, interval, f"Time of division ({unit})")
-    figure.axes[1].set_ylabel(f"Interval since the last division ({unit})")
+    figure.axes[1].set_ylabel(f"Division interval ({unit})")
     _histogram(next(panels), table["path_length"], f"Path length ({um})", "Tracks")
 
     sinking = np.flatnonzero(np.isfinite(table["final_depth"]))
     _curves(panel := next(panels), measures, sinking, scale)
-    panel.set(xlabel=f"Time ({unit})", ylabel=f"Depth of internalising cells ({um})")
+    panel.set(xlabel=f"Time ({unit})", ylabel=f"Depth, if internalising ({um})")
     when = table["internalisation_time"] / scale
     _scatter(panel := next(panels), when, table["final_depth"], f"Internalisation time ({unit})")
     panel.set_ylabel(f"Final depth ({um})")
@@ -62,7 +62,8 @@ def plot_course(times: Values, unit: str, series: Sequence[tuple[str, Values]]) 
     for (label, values), panel in zip(series, panels, strict=False):
         panel.plot(times, values, color=_BLUE, marker="." if len(times) < 30 else "")
         panel.set(xlabel=f"Time ({unit})", ylabel=label)
-        panel.set_ylim(bottom=np.nanmin(values, initial=0))
+        panel.set_ylim(np.nanmin(values, initial=0), 1.05 * np.nanmax(values, initial=1))
+        panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     return _png(figure)
 
 

@@ -1,6 +1,7 @@
 """One HTML file that shows a run, and needs nothing else."""
 
 import base64
+import io
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
@@ -9,6 +10,7 @@ import jinja2
 import numpy as np
 
 from livelineage.acquisition.stream import intensity_column
+from livelineage.acquisition.updates import places
 from livelineage.analysis.evaluation import Evaluation
 from livelineage.analysis.features import Measures
 from livelineage.analysis.plots import clock, length_unit, plot_course, plot_features
@@ -21,8 +23,12 @@ from livelineage.analysis.wording import (
     describe_sample,
 )
 from livelineage.errors import RunError
-from livelineage.picture import PICTURE
+from livelineage.picture import PICTURE, TRAIL_FRAMES, draw_over
+from livelineage.previews import Album
 from livelineage.store import Run, RunInfo
+from livelineage.store.edits import MARKS, EditLog
+from livelineage.store.grid import Grid
+from livelineage.tracker.settings import Settings
 
 MAX_NOTES = 1000
 DOUBTFUL = 0.9
@@ -35,7 +41,7 @@ def render_report(
     channel: str | None = None,
 ) -> str:
     """`measures` is None for a run without nuclei. `channel` defaults to the first other one."""
-    info, picture = run.info, run.folder / PICTURE
+    info = run.info
     if channel is not None and channel not in info.channels:
         raise RunError(f"the run has no channel {channel!r}; it has {list(info.channels)}")
     values: dict[str, Any] = {
@@ -44,7 +50,7 @@ def render_report(
         "software": f"livelineage {version('livelineage')}",
         "imaging": _imaging(info),
         "tracking": _tracking(run),
-        "picture": picture.read_bytes() if picture.is_file() else None,
+        "picture": _picture(run, len(measures.forest.times) if measures else 0),
         "triggers": run.triggers(),
         "incidents": run.incidents(),
         "accuracy": describe_evaluation(evaluation, length_unit(info)) if evaluation else {},
@@ -71,6 +77,29 @@ def render_report(
     return environment.from_string(template).render(values, width=WIDTH, max_notes=MAX_NOTES)
 
 
+def _picture(run: Run, stop: int) -> bytes | None:
+    """The picture saved at the run's end, unless there is none yet or edits have outdated it."""
+    saved, album = run.folder / PICTURE, Album(run.folder)
+    current = saved.is_file() and run.info.state != "running"
+    if not current or _edited(run):
+        for t in reversed(range(max(stop - TRAIL_FRAMES, 0), stop)):
+            for preview in album.volumes(t, "z"):
+                frames, grid = list(run.frames(max(t + 1 - TRAIL_FRAMES, 0), t + 1)), Grid(run.info)
+                centres = np.concatenate([places(frame.nuclei) for frame in frames])
+                points = (
+                    grid.voxels(centres, frames[-1].offset_um) - preview.origin
+                ) * grid.spacing
+                pixel, in_um = (grid.spacing * preview.step)[1:], run.info.length_unit == "um"
+                picture = draw_over(preview.data, pixel, frames, points[:, 1:], in_um)
+                picture.save(file := io.BytesIO(), "PNG")
+                return file.getvalue()
+    return saved.read_bytes() if saved.is_file() else None
+
+
+def _edited(run: Run) -> set[int]:
+    return {each.id for each in EditLog(run.folder).changes() if each.action not in MARKS}
+
+
 def _imaging(info: RunInfo) -> Lines:
     def sizes(values: tuple[float, ...]) -> str:
         return " × ".join(f"{value:g}" for value in values)
@@ -89,9 +118,8 @@ def _imaging(info: RunInfo) -> Lines:
 
 
 def _tracking(run: Run) -> Lines:
-    from livelineage.tracker.settings import Settings
-
     info, defaults = run.info, Settings().model_dump(mode="json")
+    edited = _edited(run)
     changed = [
         f"{section}.{key} = {value}"
         for section, values in info.settings.items()
@@ -105,6 +133,7 @@ def _tracking(run: Run) -> Lines:
         ("Device", info.device.upper()),
         ("Settings", ", ".join(changed) or "the defaults"),
         ("Mask", info.mask),
+        ("Edited nuclei", f"{len(edited):,}" if edited else None),
     ]
     return [(label, text) for label, text in lines if text]
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.colors import to_hex
+from matplotlib.colors import LinearSegmentedColormap, to_hex
 from matplotlib.ticker import MaxNLocator
 
 from livelineage.analysis.features import Measures, ancestry
@@ -15,9 +15,10 @@ from livelineage.analysis.plots import clock
 MAX_TRACKS = 1500
 WIDTH = 960
 _MAX_PIECES = 30  # of one colour each, in a track
-_SHADES = [to_hex(colour) for colour in colormaps["viridis_r"](np.linspace(0.04, 1, 16))]
+_RAMP = LinearSegmentedColormap.from_list("", ["#b8c0cc", "#f59e0b", "#dc2626", "#5b0a3c"])
+_SHADES = [to_hex(colour) for colour in _RAMP(np.linspace(0, 1, 16))]
 _FAMILIES = [to_hex(colormaps["Dark2"](i)) for i in range(8)]
-_UNMEASURED = "#bbbbbb"
+_UNMEASURED = "#cfe8ff"
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ import re
 import sqlite3
 from contextlib import closing
 from html.parser import HTMLParser
+from urllib.request import urlopen
 
 import numpy as np
 import pytest
+from PIL import Image
 from pyarrow import parquet
 from typer.testing import CliRunner
 
@@ -15,6 +17,8 @@ from livelineage.analysis import tree
 from livelineage.cli import app
 from livelineage.curation import Editor, Sample
 from livelineage.errors import RunError
+from livelineage.previews import Volume
+from livelineage.previews.album import AlbumWriter
 
 NASTY = '<script>alert("&")</script>'
 
@@ -122,6 +126,22 @@ def test_the_report_stands_alone_and_keeps_text_as_text(rows, reference, store):
     assert "TRA 1.0000" in page.text
     strokes = [each["stroke"] for _, each in page.tags if "stroke" in each]
     assert strokes[0] == strokes[2] != strokes[1]
+
+
+def test_a_growing_run_is_pictured_from_its_previews(sketch, store):
+    lineage = sketch()
+    lineage.track(0, [(0, 20, 60)] * 3)
+    run = store(lineage.rows, state="running", shape=(1, 50, 100)).folder
+    with closing(AlbumWriter(run)) as album:
+        album.put(2, "z", [Volume(np.zeros((1, 25, 50)), np.zeros(3), np.array([1, 2, 2]))])
+        album.commit(2, 2)
+    command("report", run)
+    with urlopen(
+        next(each["src"] for tag, each in Page(run / "report.html").tags if tag == "img")
+    ) as png:
+        pixels = np.asarray(Image.open(png))[:600]
+    ring = np.argwhere(pixels.any(axis=2)).mean(axis=0) / 12  # 100 µm are 1,200 pixels
+    assert ring == pytest.approx((21, 61), abs=0.2)  # the first sample reaches 1 µm to each side
 
 
 def test_the_tree_of_a_large_run_shows_its_largest_families(sketch, store, monkeypatch):
