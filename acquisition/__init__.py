@@ -2,7 +2,8 @@
 
 from livelineage.acquisition.connection import SenderError
 from livelineage.acquisition.sender import Sender
+from livelineage.acquisition.spill import Spill
 from livelineage.acquisition.stream import Frame, StreamInfo
 from livelineage.acquisition.subscription import Subscription
 
-__all__ = ["Frame", "Sender", "SenderError", "StreamInfo", "Subscription"]
+__all__ = ["Frame", "Sender", "SenderError", "Spill", "StreamInfo", "Subscription"]

@@ -11,9 +11,10 @@ from itertools import islice
 import zmq
 
 from livelineage.acquisition import protocol
-from livelineage.acquisition.connection import SenderError, connect
+from livelineage.acquisition.connection import SenderError
 from livelineage.acquisition.notes import Note
-from livelineage.acquisition.stream import Image, explain
+from livelineage.acquisition.outbox import Outbox
+from livelineage.acquisition.stream import explain
 from livelineage.acquisition.waker import Waker
 
 _PING_S = 0.5
@@ -22,25 +23,34 @@ _log = logging.getLogger(__name__)
 
 
 class Delivery:
-    """Holds frames until the server releases them, and sends them as credit allows."""
+    """Sends the outbox's frames as credit allows, and opens the run again if the server lost it."""
 
-    def __init__(self, endpoint: str, start: protocol.Start, timeout_s: float) -> None:
-        self._endpoint, self._start, self._timeout_s = endpoint, start, timeout_s
-        self._socket = connect(endpoint, protocol.MAX_HEADER_BYTES)
+    def __init__(
+        self,
+        socket: zmq.Socket[bytes],
+        start: protocol.Start,
+        outbox: Outbox,
+        waker: Waker,
+        timeout_s: float,
+    ) -> None:
+        self._socket, self._start, self._timeout_s = socket, start, timeout_s
+        self._outbox, self._waker = outbox, waker
+        self._endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        self._doubt = ", or check its key" if socket.mechanism == zmq.CURVE else ""
         self._changed = threading.Condition()  # guards everything below
-        self._held: dict[int, tuple[protocol.FrameHeader, list[Image]]] = {}
         self._notes: deque[Note] = deque()
         self._sent = self._noted = 0
         self._end: protocol.End | None = None
         self._heard = time.monotonic()
         self._next_ping = 0.0
-        self._silent = self._stopped = False
-        self.held_bytes = 0
-        self.queued = 0
+        self._open = self._silent = self._stopped = False
+        self.skipped = 0
+        """Frames that never got an index."""
         self.status: protocol.Status | None = None
+        self.pause: str | None = None
+        """Why the server has put the run off."""
         self.failure: str | None = None
 
-        self._waker = Waker()
         self._thread = threading.Thread(target=self._run, name="livelineage-sender", daemon=True)
         self._thread.start()
 
@@ -48,15 +58,7 @@ class Delivery:
     def answering(self) -> bool:
         """Whether the run is open and the server has spoken lately."""
         heard = time.monotonic() - self._heard < _ANSWER_S
-        return heard and self.status is not None and self.failure is None
-
-    def put(self, header: protocol.FrameHeader, pixels: list[Image]) -> None:
-        """Queue the next frame, as one image for each channel."""
-        with self._changed:
-            self._held[header.index] = header, pixels
-            self.held_bytes += sum(image.nbytes for image in pixels)
-            self.queued += 1
-        self._waker.wake()
+        return heard and self._open and self.failure is None
 
     def note(self, note: Note) -> None:
         """Queue a note for the run's record."""
@@ -91,14 +93,16 @@ class Delivery:
         self._thread.join()
 
     def _describe_silence(self) -> str:
+        if self.pause:
+            return f"the server at {self._endpoint} reports: {self.pause}"
         if self.status is None:
             return (
                 f"no server answered at {self._endpoint} within {self._timeout_s:g} s; "
-                "start one with `livelineage serve`"
+                f"start one with `livelineage serve`{self._doubt}"
             )
         return (
             f"the server at {self._endpoint} has been silent for {self._timeout_s:g} s, "
-            f"after tracking {self.status.tracked} of {self.queued} frames"
+            f"after tracking {self.status.tracked} of {self._outbox.count} frames"
         )
 
     def _run(self) -> None:
@@ -118,52 +122,77 @@ class Delivery:
             _log.error("Live tracking has stopped: %s", explain(error))
             with self._changed:
                 self.failure = explain(error)
-                self._held.clear()
                 self._changed.notify_all()
         finally:
+            self._outbox.close()
             self._socket.close()
             self._waker.close()
 
     def _receive(self) -> None:
         while self._socket.poll(0):
             reply = protocol.decode_reply(self._socket.recv_multipart()[0])
-            if isinstance(reply, protocol.Error):
-                raise SenderError(f"the server at {self._endpoint} reports: {reply.message}")
-            if not isinstance(reply, protocol.Status):
-                continue
-            while self._notes and self._noted < reply.noted:
-                self._notes.popleft()
-                self._noted, self._next_ping = self._noted + 1, 0.0
-            for index in range(self.status.released if self.status else 0, reply.released):
-                self.held_bytes -= sum(image.nbytes for image in self._held.pop(index)[1])
-            self._sent = reply.received if reply.resend else max(self._sent, reply.received)
-            self.status, self._heard = reply, time.monotonic()
+            if isinstance(reply, protocol.Status):
+                self._advance(reply)
+            elif isinstance(reply, protocol.Error):
+                if reply.code not in ("paused", "unknown_run"):
+                    raise SenderError(f"the server at {self._endpoint} reports: {reply.message}")
+                self._open = False
+                if reply.code == "paused" and reply.message != self.pause:
+                    self.pause = reply.message
+                    _log.warning("Frames are waiting: %s", self._describe_silence())
+
+    def _advance(self, status: protocol.Status) -> None:
+        if status.finished and self._end is None and self._outbox.count < max(status.received, 1):
+            raise SenderError(f"run {self._start.name!r} already exists, and has finished")
+        while self._notes and self._noted < status.noted:
+            self._notes.popleft()
+            self._noted, self._next_ping = self._noted + 1, 0.0
+        self._outbox.settle(status.tracked, status.released)
+        again = status.resend or not self._open
+        self._sent = status.received if again else max(self._sent, status.received)
+        if not self._open:
+            self._next_ping = 0.0
+            if status.received or self.status:
+                _log.info("Run %r goes on from frame %d.", self._start.name, status.received)
+        self.status, self._heard, self._open, self.pause = status, time.monotonic(), True, None
 
     def _transmit(self) -> None:
         with suppress(zmq.Again):  # not connected: try again on the next round
-            while self.status and self._sent < min(self.queued, self.status.credit):
-                header, pixels = self._held[self._sent]
-                parts: list[bytes | memoryview] = [protocol.encode(header)]
-                parts += (image.data for image in pixels)
+            while self._open and (parts := self._next_frame()):
                 self._socket.send_multipart(parts, zmq.NOBLOCK, copy=False)
                 self._sent += 1
-                if self._end is not None and self._sent == self.queued:
+                if self._end is not None and self._sent == self._end.sent:
                     self._next_ping = 0.0
             if time.monotonic() >= self._next_ping:
                 self._socket.send(protocol.encode(self._heartbeat()), zmq.NOBLOCK)
                 self._next_ping = time.monotonic() + _PING_S
 
+    def _next_frame(self) -> list[bytes | memoryview] | None:
+        packed = self._outbox.take(self._sent)  # even without credit, so that it is read ahead
+        if self.status is None or self._sent >= self.status.credit:
+            return None
+        if packed:
+            return [protocol.encode(packed[0]), *(image.data for image in packed[1])]
+        if self._sent in self._outbox.lost:
+            return [protocol.encode(protocol.Lost(token=self._start.token, index=self._sent))]
+        return None
+
     def _heartbeat(self) -> protocol.Request:
-        if self.status is None:
+        if not self._open:
             return self._start
-        if self._end is not None and self._sent == self.queued and not self._notes:
+        if self._end is not None and self._sent >= self._end.sent and not self._notes:
             return self._end
-        notes = tuple(islice(self._notes, protocol.MAX_NOTES))
-        token = self._start.token
-        return protocol.Ping(token=token, sent=self._sent, first_note=self._noted, notes=notes)
+        return protocol.Ping(
+            token=self._start.token,
+            sent=self._sent,
+            queued=self._outbox.count,
+            skipped=self.skipped,
+            first_note=self._noted,
+            notes=tuple(islice(self._notes, protocol.MAX_NOTES)),
+        )
 
     def _warn_of_silence(self) -> None:
         silent = time.monotonic() - self._heard > self._timeout_s + 2 * _PING_S
-        if silent and not self._silent:
-            _log.warning("Frames are waiting in memory: %s", self._describe_silence())
+        if silent and not (self._silent or self.pause):
+            _log.warning("Frames are waiting: %s", self._describe_silence())
         self._silent = silent

@@ -31,6 +31,7 @@ VERSION = 1
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5871"
 MAX_HEADER_BYTES = 2**16
 MAX_OPEN_RUNS = 128
+MAX_PARTS = 2 + MAX_CHANNELS
 MAX_NOTES = 8
 """In one ping, so that the longest still fit its header."""
 RENEW_S = 1.0
@@ -40,7 +41,7 @@ PixelType = Literal[
     "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64",
     "float16", "float32", "float64",
 ]  # fmt: skip
-ErrorCode = Literal["malformed", "version", "refused", "unknown_run", "failed"]
+ErrorCode = Literal["malformed", "version", "refused", "unknown_run", "paused", "failed"]
 
 
 class ProtocolError(ValueError):
@@ -75,11 +76,13 @@ class _Request(BaseModel):
 
 
 class Start(_Request):
-    """Opens a run. Repeating it is harmless."""
+    """Opens a run, or opens it again. Repeating it is harmless."""
 
     type: Literal["start"] = "start"
     name: RunName
     stream: StreamInfo = StreamInfo()
+    resume: Annotated[str, Field(min_length=1, max_length=256)] | None = None
+    """Names the frames, so that a later sender with another token can go on with them."""
 
 
 class FrameHeader(_Request):
@@ -89,7 +92,8 @@ class FrameHeader(_Request):
     index: _Count
     shape: Annotated[tuple[Annotated[int, Field(ge=1)], ...], Field(min_length=2, max_length=3)]
     dtype: PixelType
-    time_s: float | None = None
+    time_s: Annotated[float, Field(ge=-1e15, le=1e15)] | None = None
+    waited_s: Annotated[float, Field(ge=0, le=1e9)] = 0.0
     offset_um: tuple[_Offset, _Offset, _Offset] = (0.0, 0.0, 0.0)
     channels: Annotated[tuple[ChannelName, ...], Field(max_length=MAX_CHANNELS)] = ()
 
@@ -99,11 +103,20 @@ class FrameHeader(_Request):
         return self
 
 
+class Lost(_Request):
+    """Stands in for a frame of which the sender has no copy left."""
+
+    type: Literal["lost"] = "lost"
+    index: _Count
+
+
 class Ping(_Request):
     """Asks for the run's status, and shows that the sender is alive."""
 
     type: Literal["ping"] = "ping"
     sent: _Count
+    queued: _Count = 0
+    skipped: _Count = 0
     first_note: _Count = 0
     notes: Annotated[tuple[Note, ...], Field(max_length=MAX_NOTES)] = ()
 
@@ -175,7 +188,7 @@ class UpdateHeader(_Reply):
     frames: tuple[FrameFacts, ...]
 
 
-Request = Start | FrameHeader | Ping | End | Subscribe
+Request = Start | FrameHeader | Lost | Ping | End | Subscribe
 Reply = Status | Error | UpdateHeader
 _M = TypeVar("_M")
 _REQUEST: TypeAdapter[Request] = TypeAdapter(Annotated[Request, Field(discriminator="type")])
@@ -201,8 +214,9 @@ def decode_request(parts: Sequence[memoryview]) -> tuple[Request, Frame | None]:
     request = _decode(_REQUEST, parts[0])
     expected = 2 + len(request.channels) if isinstance(request, FrameHeader) else 1
     if len(parts) != expected:
+        found = len(parts) if len(parts) <= MAX_PARTS else f"over {MAX_PARTS}"
         raise ProtocolError(
-            "malformed", f"a {request.type} message has {expected} part(s), not {len(parts)}"
+            "malformed", f"a {request.type} message has {expected} part(s), not {found}"
         )
     if not isinstance(request, FrameHeader):
         return request, None

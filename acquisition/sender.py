@@ -3,7 +3,7 @@
 import logging
 import secrets
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -12,10 +12,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from livelineage.acquisition import protocol
-from livelineage.acquisition.connection import SenderError
+from livelineage.acquisition.connection import KeyPath, SenderError, connect
 from livelineage.acquisition.delivery import Delivery
 from livelineage.acquisition.notes import Note
+from livelineage.acquisition.outbox import Outbox, Packed
+from livelineage.acquisition.spill import Spill
 from livelineage.acquisition.stream import Frame, explain
+from livelineage.acquisition.waker import Waker
 
 MEMORY_LIMIT = 4 * 2**30
 _log = logging.getLogger(__name__)
@@ -47,8 +50,18 @@ class Sender:
         False if `voxel_size` gives only the ratio of the steps, in pixels.
     read_as
         The `pattern`, `axes` and `channel` with which `images` can be opened.
+    key
+        The client's file from `livelineage keys`, for a server on another computer.
+    resume
+        A text that is unique to this movie. A sender with the same one goes on with its run.
+    reload
+        Reads a frame from the saved images, given its index. With it, none is ever dropped.
+    owed
+        The number of frames that come before the first `send`, and that `reload` can give.
     memory_limit
-        Bytes of frames that may wait for the server. One frame is always allowed.
+        Bytes of frames that may wait in memory, besides those that are being sent.
+    spill
+        Where further frames wait.
     timeout_s
         How long `wait` and `close` put up with a silent server. A busy one is not silent.
 
@@ -71,7 +84,12 @@ class Sender:
         affine: ArrayLike | None = None,
         calibrated: bool = True,
         read_as: Mapping[str, object] | None = None,
+        key: KeyPath = None,
+        resume: str | None = None,
+        reload: Callable[[int], Frame] | None = None,
+        owed: int = 0,
         memory_limit: int = MEMORY_LIMIT,
+        spill: Spill | None = None,
         timeout_s: float = 30.0,
     ) -> None:
         stream = {
@@ -86,17 +104,20 @@ class Sender:
         }
         try:
             self._start = protocol.Start.model_validate(
-                {"token": secrets.token_hex(16), "name": name, "stream": stream}
+                {"token": secrets.token_hex(16), "name": name, "stream": stream, "resume": resume}
             )
         except ValueError as error:
             raise SenderError(explain(error)) from None
         self.endpoint, self.token, self.stream = endpoint, self._start.token, self._start.stream
-        self._memory_limit = memory_limit
+        self.key = key
         self._lock = threading.Lock()
-        self._skipped = 0
         self._first_skip = ""
         self._closed = False
-        self._delivery = Delivery(endpoint, self._start, timeout_s)
+        socket, self._waker = connect(endpoint, protocol.MAX_HEADER_BYTES, key), Waker()
+        self._outbox = Outbox(memory_limit, spill or Spill(), owed, self._waker.wake)
+        if reload:
+            self.reload_with(reload)
+        self._delivery = Delivery(socket, self._start, self._outbox, self._waker, timeout_s)
 
     @property
     def answering(self) -> bool:
@@ -109,19 +130,43 @@ class Sender:
         return self._delivery.failure
 
     @property
+    def pause(self) -> str | None:
+        """Why the server has put the run off, if it has. The sender keeps asking."""
+        return self._delivery.pause
+
+    @property
+    def received(self) -> int:
+        """Frames that the server has, which for a resumed run includes an earlier sender's."""
+        return self._delivery.status.received if self._delivery.status else 0
+
+    @property
     def tracked(self) -> int:
-        """Frames that the server has tracked."""
+        """Frames that the server has tracked, or knows to be lost."""
         return self._delivery.status.tracked if self._delivery.status else 0
 
     @property
     def backlog(self) -> int:
         """Frames that `send` accepted and the server has not tracked yet."""
-        return self._delivery.queued - self.tracked
+        return max(self._outbox.count - self.tracked, 0)
+
+    @property
+    def lost(self) -> int:
+        """Frames that `send` accepted, and of which no copy was left when their turn came."""
+        return len(self._outbox.lost)
 
     @property
     def skipped(self) -> int:
-        """Frames that `send` could not accept."""
-        return self._skipped
+        """Frames that will never be tracked: those lost, and those that `send` did not accept."""
+        return self._delivery.skipped + self.lost
+
+    def reload_with(self, reload: Callable[[int], Frame]) -> None:
+        """Like the argument `reload`, for images whose place is known only later."""
+        self._outbox.reload = lambda index: self._pack(index, index, reload(index), copy=False)
+
+    def owe(self, count: int) -> None:
+        """Like the argument `owed`: the next `send` gives the frame with this index."""
+        with self._lock:
+            self._outbox.owe(count)
 
     def send(
         self,
@@ -142,14 +187,20 @@ class Sender:
         counted, False is returned, and `close` raises.
         """
         with self._lock:
-            number = self._delivery.queued + self._skipped
+            index = self._outbox.count
+            number = index + self._delivery.skipped
             try:
+                if self._closed or self.failure:
+                    raise SenderError(self.failure or "the sender is closed")
+                if (status := self._delivery.status) and status.finished:
+                    raise SenderError("the run has finished")
                 others = {name: np.asarray(each) for name, each in (channels or {}).items()}
                 z, y, x = offset_um
-                time_s = self.stream.time_of(number, time_s)
-                self._queue(Frame(np.asarray(image), time_s, (z, y, x), others), copy)
+                frame = Frame(np.asarray(image), time_s, (z, y, x), others)
+                self._outbox.put(*self._pack(index, number, frame, copy=copy))
+                self._waker.wake()
             except Exception as error:
-                self._skipped += 1
+                self._delivery.skipped += 1
                 self._first_skip = self._first_skip or f"frame {number}: {explain(error)}"
                 _log.error("Frame %d will not be tracked: %s", number, explain(error))
                 return False
@@ -166,7 +217,7 @@ class Sender:
         Call it before an acquisition to check the server, or to pace a source that can wait.
         Raises SenderError if the server is silent, refuses the run or fails.
         """
-        self._delivery.wait(lambda status: self._delivery.queued - status.tracked <= backlog)
+        self._delivery.wait(lambda status: self._outbox.count - status.tracked <= backlog)
 
     def close(self, interrupted: str | None = None) -> None:
         """Block until the server has finished the run.
@@ -182,16 +233,17 @@ class Sender:
             self._delivery.end(
                 protocol.End(
                     token=self._start.token,
-                    sent=self._delivery.queued,
-                    skipped=self._skipped,
+                    sent=self._outbox.count,
+                    skipped=self._delivery.skipped,
                     interrupted=interrupted and interrupted[:2000],
                 )
             )
             self._delivery.wait(lambda status: status.finished)
         finally:
             self._delivery.stop()
-        if self._skipped:
-            raise SenderError(f"{self._skipped} frame(s) were skipped, first {self._first_skip}")
+        if self.skipped:
+            first = self._first_skip or f"frame {min(self._outbox.lost)}: no copy of it was left"
+            raise SenderError(f"{self.skipped} frame(s) were skipped, first {first}")
 
     def abandon(self) -> None:
         """Close without waiting for a server that does not answer, and without raising."""
@@ -220,9 +272,7 @@ class Sender:
             except SenderError as second:  # the acquisition's own error matters more
                 _log.error("%s", second)
 
-    def _queue(self, frame: Frame, copy: bool) -> None:
-        if self._closed or self._delivery.failure:
-            raise SenderError(self._delivery.failure or "the sender is closed")
+    def _pack(self, index: int, number: int, frame: Frame, *, copy: bool) -> Packed:
         array = frame.image
         for name, other in frame.channels.items():
             if name not in self.stream.channels:
@@ -232,15 +282,13 @@ class Sender:
         header = protocol.FrameHeader.model_validate(
             {
                 "token": self._start.token,
-                "index": self._delivery.queued,
+                "index": index,
                 "shape": array.shape,
                 "dtype": array.dtype.name,
-                "time_s": frame.time_s,
+                "time_s": self.stream.time_of(number, frame.time_s),
                 "offset_um": frame.offset_um,
                 "channels": tuple(frame.channels),
             }
         )
-        held, images = self._delivery.held_bytes, [array, *frame.channels.values()]
-        if held and held + len(images) * array.nbytes > self._memory_limit:
-            raise SenderError(f"{self.backlog} waiting frames already fill the memory_limit")
-        self._delivery.put(header, [protocol.wire_pixels(each, copy=copy) for each in images])
+        images = array, *frame.channels.values()
+        return header, [protocol.wire_pixels(each, copy=copy) for each in images]

@@ -1,6 +1,7 @@
 """What every source of images provides, whether it is a file or a microscope."""
 
 import math
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
@@ -13,6 +14,7 @@ MAX_FRAME_BYTES = 8 * 2**30
 """Eight times a 16-bit stack of 128 planes from a 2048 × 2048 camera."""
 MAX_CHANNELS = 16
 _FILLABLE = 0.1  # share of a stack's planes that may be copied from their neighbours
+_SAMPLED_VOXELS = 4096
 
 Image = NDArray[Any]
 Offset = tuple[float, float, float]
@@ -94,6 +96,12 @@ class Frame:
     """Where the image's first voxel lies relative to the first frame's, as z, y, x."""
     channels: Mapping[str, Image] = field(default_factory=dict)
     """Those of the stream's other channels that were taken this time."""
+
+
+def checksum(frame: Frame, earlier: int = 0) -> int:
+    """Tells movies apart by a sample of each frame. `earlier` is that of the frames before."""
+    sample = frame.image.flat[:: frame.image.size // _SAMPLED_VOXELS | 1].astype("<f8")
+    return zlib.crc32(sample, zlib.crc32(np.array(frame.offset_um, "<f8"), earlier))
 
 
 def intensity_column(channel: str) -> str:

@@ -10,7 +10,7 @@ from typing import Self
 import zmq
 
 from livelineage.acquisition import protocol
-from livelineage.acquisition.connection import SenderError, connect
+from livelineage.acquisition.connection import KeyPath, SenderError, connect
 from livelineage.acquisition.stream import explain
 from livelineage.acquisition.updates import Update, decode_update
 
@@ -29,6 +29,10 @@ class Subscription:
         The run's name.
     token
         In place of the name, the `token` of one's own `Sender`, which no other run can have.
+    key
+        The client's file from `livelineage keys`, for a server on another computer.
+    start
+        The first update wanted.
     """
 
     def __init__(
@@ -37,14 +41,18 @@ class Subscription:
         *,
         name: str | None = None,
         token: str | None = None,
+        key: KeyPath = None,
+        start: int = 0,
     ) -> None:
         if (name is None) == (token is None):
             raise SenderError("a subscription needs the run's name, or else its sender's token")
         try:
-            self._request = protocol.Subscribe(token=token or secrets.token_hex(16), name=name)
+            self._request = protocol.Subscribe(
+                token=token or secrets.token_hex(16), name=name, index=start
+            )
         except ValueError as error:
             raise SenderError(explain(error)) from None
-        self._socket = connect(endpoint, _MAX_TABLE_BYTES)
+        self._socket = connect(endpoint, _MAX_TABLE_BYTES, key)
         self._ask_at = 0.0
         self.finished = False
         self.missed = 0

@@ -7,3 +7,15 @@ class ConfigError(ValueError):
 
 class RunError(RuntimeError):
     """A run that cannot be created, tracked, stored, read or exported."""
+
+
+class PausedError(RunError):
+    """A run that can go on from its checkpoint once the cause is gone, such as a full disk."""
+
+
+class FinishedError(RunError):
+    """A run that was to be resumed, and has ended already."""
+
+    def __init__(self, message: str, frames: int) -> None:
+        super().__init__(message)
+        self.frames = frames

@@ -77,8 +77,11 @@ class Movie:
         return self._source.count
 
     def __iter__(self) -> Iterator[Frame]:
+        return self.frames(0)
+
+    def frames(self, t: int) -> Iterator[Frame]:
+        """The frames from `t` on."""
         with ThreadPoolExecutor(1) as reader:
-            t = 0
             ahead: Future[Frame] | None = None
             while t < len(self) or self._wait_for_more():
                 frame, t = ahead.result() if ahead else self[t], t + 1

@@ -18,6 +18,7 @@ from livelineage.cli.calibrate import calibrate
 from livelineage.cli.console import say
 from livelineage.cli.demo import demo
 from livelineage.cli.export import export
+from livelineage.cli.keys import keys
 from livelineage.cli.replay import replay
 from livelineage.cli.serve import serve
 from livelineage.cli.track import track
@@ -30,7 +31,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, track, serve, replay, acquire, calibrate, export, evaluate, measure, report):
+for command in (
+    demo,
+    track,
+    serve,
+    keys,
+    replay,
+    acquire,
+    calibrate,
+    export,
+    evaluate,
+    measure,
+    report,
+):
     app.command()(command)
 
 

@@ -1,6 +1,7 @@
 """What the commands print."""
 
 import logging
+import os
 
 from rich import progress
 from rich.console import Console
@@ -27,9 +28,21 @@ def warn(text: str) -> None:
     say(text, "yellow", error=True)
 
 
+class _Journal(logging.Formatter):
+    """Each line starts with its syslog priority. The journal adds the time."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        priority = {"DEBUG": 7, "INFO": 6, "WARNING": 4}.get(record.levelname, 3)
+        return "\n".join(f"<{priority}>{line}" for line in super().format(record).splitlines())
+
+
 def show_log() -> None:
     """Print what a long-running command logs."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    handler, stream = logging.StreamHandler(), os.fstat(2)
+    to_journal = os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
+    plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+    handler.setFormatter(_Journal() if to_journal else plain)
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("livelineage").setLevel(logging.INFO)
 
 

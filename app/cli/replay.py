@@ -1,6 +1,7 @@
 """`livelineage replay`."""
 
 import re
+import signal
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Annotated
 import typer
 
 from livelineage.acquisition import Frame, Sender
-from livelineage.acquisition.stream import MAX_FRAME_BYTES
-from livelineage.acquisition.tiff import TiffMovie
+from livelineage.acquisition.readers import open_movie
+from livelineage.acquisition.stream import MAX_FRAME_BYTES, checksum
 from livelineage.cli import options
 from livelineage.cli.console import progress_bar, say, show_movie
 
@@ -31,6 +32,10 @@ def replay(
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=1, help="Give up on a server this silent.")
     ] = 20,
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="From `livelineage keys`; needed beyond loopback."),
+    ] = None,
     voxel_size: options.VoxelSize = None,
     interval: options.Interval = None,
     axes: options.Axes = None,
@@ -38,15 +43,26 @@ def replay(
     position: options.Position = None,
 ) -> None:
     """Send a movie that is on disk to a server, as a microscope would."""
-    movie = TiffMovie(inputs, voxel_size, interval, axes, channel, position)
+    movie = open_movie(inputs, voxel_size, interval, axes, channel, position)
     show_movie(movie)
     if name is None:
         name = re.sub(r"[^\w-]+", "_", Path(movie.info.images or "").stem)[:100].strip("-") or "run"
-    # Waiting for the server bounds the memory held, so no frame need ever be skipped.
-    limit = (_AHEAD + 1) * MAX_FRAME_BYTES
-    info = movie.info.model_dump()
-    with Sender(to, name=name, memory_limit=limit, timeout_s=timeout, **info) as sender:
-        stream(movie, len(movie), sender, rate)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Sender(
+        to,
+        name=name,
+        key=key,
+        resume=f"replay {checksum(movie[0])}",
+        reload=movie.__getitem__,
+        memory_limit=2 * _AHEAD * MAX_FRAME_BYTES,  # waiting for the server is what bounds it
+        timeout_s=timeout,
+        **movie.info.model_dump(),
+    ) as sender:
+        sender.wait()
+        if first := sender.received:
+            say(f"Resuming at frame {first}.")
+        sender.owe(first)
+        stream(movie.frames(first), len(movie), sender, rate)
     say(f"The server has finished run {name}: {sender.tracked} frame(s).", "bold")
 
 
@@ -60,7 +76,7 @@ def stream(frames: Iterable[Frame], count: int, sender: Sender, rate: float | No
             if rate:
                 time.sleep(max(0, began + index / rate - time.monotonic()))
             sender.wait(backlog=_AHEAD)
-            sender.send(frame.image, frame.time_s, frame.offset_um, frame.channels)
+            sender.send(frame.image, frame.time_s, frame.offset_um, frame.channels, copy=False)
             bar.update(task, completed=sender.tracked)
         sender.wait()
         bar.update(task, completed=sender.tracked)

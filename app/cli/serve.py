@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -10,10 +11,11 @@ import typer
 from livelineage import tracker
 from livelineage.acquisition.protocol import DEFAULT_ENDPOINT
 from livelineage.cli import options
-from livelineage.cli.console import say, show_log, warn
+from livelineage.cli.console import say, show_log
 from livelineage.cli.signals import stop_requests
 from livelineage.errors import RunError
 from livelineage.server import Server
+from livelineage.server.watchdog import Watchdog
 
 
 def serve(
@@ -21,6 +23,16 @@ def serve(
     listen: Annotated[
         str, typer.Option(metavar="ENDPOINT", help="Where to listen; port * takes a free one.")
     ] = DEFAULT_ENDPOINT,
+    keys: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="From `livelineage keys`; needed beyond loopback."),
+    ] = None,
+    metrics_port: Annotated[
+        int | None,
+        typer.Option(
+            metavar="PORT", min=0, max=65535, help="Serve Prometheus metrics on loopback."
+        ),
+    ] = None,
     preset: options.PresetName = None,
     config: options.ConfigPath = None,
     device: options.DeviceOption = options.DeviceName.AUTO,
@@ -30,14 +42,24 @@ def serve(
     _check_writable(out)
     chosen = options.open_device(device)
     show_log()
-    with stop_requests() as stop_requested, Server(out, listen, settings, chosen) as server:
+    watchdog = Watchdog()
+    with ExitStack() as running:
+        stop_requested = running.enter_context(stop_requests())
+        server = running.enter_context(Server(out, listen, settings, chosen, keys=keys))
+        if metrics_port is not None:
+            from livelineage.server.metrics import serve_metrics
+
+            say(f"Metrics on {running.enter_context(serve_metrics(server, metrics_port))}")
         say(f"Listening on {server.endpoint}", "bold")
-        if not server.endpoint.startswith(("tcp://127.", "tcp://[::1]", "ipc://")):
-            warn("Anyone who can reach this address can start runs: there is no authentication.")
         tracker.warm_up(chosen)
         say("Ready.")
+        watchdog.tell("READY=1")
         while not stop_requested():
+            if not server.alive:
+                raise RunError("the server has failed; start it again, and its runs will resume")
+            watchdog.feed(server.stalled_s)
             time.sleep(0.1)
+        watchdog.tell("STOPPING=1")
 
 
 def _check_writable(out: Path) -> None:

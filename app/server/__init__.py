@@ -1,5 +1,6 @@
 """Receives movies over ZeroMQ and tracks each into a run."""
 
 from livelineage.server.server import Server
+from livelineage.server.sessions import RunStatus
 
-__all__ = ["Server"]
+__all__ = ["RunStatus", "Server"]

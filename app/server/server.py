@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
@@ -12,19 +11,17 @@ from typing import TYPE_CHECKING, Self
 import zmq
 
 from livelineage.acquisition import protocol
-from livelineage.acquisition.protocol import MAX_OPEN_RUNS
-from livelineage.acquisition.stream import MAX_FRAME_BYTES, Frame, explain
+from livelineage.acquisition.stream import Frame, explain
 from livelineage.acquisition.waker import Waker
 from livelineage.config import Config
-from livelineage.errors import RunError
-from livelineage.recorder import Recorder
-from livelineage.server.session import CREDIT, Session
+from livelineage.server.listener import Listener
+from livelineage.server.session import Session
+from livelineage.server.sessions import RunStatus, Sessions
 from livelineage.server.subscribers import Parts, Subscribers
 
 if TYPE_CHECKING:
     from livelineage.tracker import Device
 
-_REMEMBERED_RUNS = 1024  # closed runs whose senders may still ask how they ended
 _ROUND_MS = 250
 _FAREWELL_S = 0.5
 _REPORT_S = 1.0
@@ -35,7 +32,7 @@ class Server:
     """Listens from construction, and serves on a thread of its own within a `with` block.
 
     Leaving the block closes every open run with all the frames that it has received. A run whose
-    sender is silent for `abandon_after_s` is closed likewise.
+    sender is silent for `abandon_after_s` is closed likewise. Their senders can resume them.
     """
 
     def __init__(
@@ -45,29 +42,33 @@ class Server:
         config: Config,
         device: "Device",
         abandon_after_s: float = 3600.0,
+        keys: Path | None = None,
     ) -> None:
-        self._out, self._config, self._device = out, config, device
-        self._abandon_after_s = abandon_after_s
-        self._sessions: dict[str, Session] = {}
+        self.out, self.device, self._abandon_after_s = out, device, abandon_after_s
+        self._listener, self._waker = Listener(endpoint, keys), Waker()
+        self.endpoint = self._listener.endpoint
+        self.rejected = 0
+        """Messages that were answered with an error."""
+        self._sessions = Sessions(out, config, device, self._waker.wake)
         self._subscribers = Subscribers()
-        self._context = zmq.Context()
-        self._socket = self._context.socket(zmq.ROUTER)
-        self._socket.maxmsgsize = MAX_FRAME_BYTES
-        self._socket.rcvhwm = CREDIT + 1  # bounds what a sender that ignores credit can queue
-        self._socket.sndhwm = 64  # and what a subscriber that never reads can
-        try:
-            self._socket.bind(endpoint)
-        except zmq.ZMQError as error:
-            self._context.destroy(linger=0)
-            raise RunError(
-                f"cannot listen on {endpoint!r}: {zmq.strerror(error.errno or 0)}; "
-                f"pass another --listen, in the form {protocol.DEFAULT_ENDPOINT}"
-            ) from None
-        self.endpoint = self._socket.getsockopt_string(zmq.LAST_ENDPOINT)
-        self._waker = Waker()
         self._stopping = False
+        self._turned = time.monotonic()
         self._next_report = self._next_complaint = 0.0
         self._thread = threading.Thread(target=self._serve, name="livelineage-server")
+
+    @property
+    def alive(self) -> bool:
+        """Whether it is serving."""
+        return self._thread.is_alive()
+
+    @property
+    def stalled_s(self) -> float:
+        """The longest that the socket's loop, or a run with work to do, has made no step."""
+        return time.monotonic() - min([self._turned, *(s.busy_since for s in self._sessions)])
+
+    def statuses(self) -> list[RunStatus]:
+        """How each run stands. It is cheap, and any thread may call it."""
+        return self._sessions.statuses()
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -85,36 +86,43 @@ class Server:
 
     def _serve(self) -> None:
         poller = zmq.Poller()
-        poller.register(self._socket, zmq.POLLIN)
+        poller.register(self._listener.socket, zmq.POLLIN)
         poller.register(self._waker.fileno(), zmq.POLLIN)
         try:
+            self._sessions.reopen_orphans()
             while not self._stopping:
-                if self._socket in dict(poller.poll(_ROUND_MS)):
+                ready = dict(poller.poll(_ROUND_MS))
+                self._turned = time.monotonic()
+                if self._listener.socket in ready:
                     self._receive()
-                self._waker.clear()
-                self._report()
+                if self._waker.fileno() in ready or self._turned >= self._next_report:
+                    self._waker.clear()
+                    self._report()
         finally:
-            for session in self._sessions.values():
+            for session in self._sessions:
                 session.interrupt("the server was stopped")
-            for session in self._sessions.values():
+            for session in self._sessions:
                 session.join()
             self._report()
-            if self._sessions:  # a sender drops what it has not read when the link closes
+            if self._sessions.by_token:  # a sender drops what it has not read when the link closes
                 time.sleep(_FAREWELL_S)
-            self._context.destroy(linger=1000)
+            self._listener.close()
             self._waker.close()
 
     def _receive(self) -> None:
-        peer, *parts = self._socket.recv_multipart(copy=False)
+        peer, parts = self._listener.receive()
         token = None
         try:
-            request, frame = protocol.decode_request([part.buffer for part in parts])
+            request, frame = protocol.decode_request(parts)
             token = request.token
-            self._handle(peer.bytes, request, frame)
+            self._handle(peer, request, frame)
         except Exception as error:  # no message may stop the server
             code = error.code if isinstance(error, protocol.ProtocolError) else "refused"
             reply = protocol.Error(token=token, code=code, message=explain(error))
-            self._send(peer.bytes, [protocol.encode(reply)])
+            self._send(peer, [protocol.encode(reply)])
+            if code in ("unknown_run", "paused"):  # these are how a restart goes
+                return
+            self.rejected += 1
             if time.monotonic() >= self._next_complaint:
                 self._next_complaint = time.monotonic() + _REPORT_S
                 _log.warning("Rejected a message: %r", explain(error))
@@ -122,57 +130,53 @@ class Server:
     def _handle(self, peer: bytes, request: protocol.Request, frame: Frame | None) -> None:
         if isinstance(request, protocol.Subscribe):
             self._subscribers.add(peer, request)
+            self._waker.wake()
             return
-        if isinstance(request, protocol.Start) and request.token not in self._sessions:
-            self._open(request)
-        if (session := self._sessions.get(request.token)) is None:
-            raise protocol.ProtocolError(
-                "unknown_run", "no run has this token: it never started, or the server restarted"
-            )
+        if isinstance(request, protocol.Start):
+            self._sessions.start(request)
+        if (session := self._sessions.by_token.get(request.token)) is None:
+            raise protocol.ProtocolError("unknown_run", "no open run has this token; send start")
         session.peer, session.heard = peer, time.monotonic()  # a reconnection changes the peer
-        if isinstance(request, protocol.FrameHeader) and frame is not None:
-            session.offer(request.index, frame)
-        elif isinstance(request, protocol.Ping):
-            session.note(request)
-        elif isinstance(request, protocol.End):
-            session.end(request)
-        sent = request.sent if isinstance(request, protocol.Ping | protocol.End) else 0
+        sent = 0
+        match request:
+            case protocol.FrameHeader():
+                session.offer(request.index, frame, request.waited_s)
+            case protocol.Lost():
+                session.offer(request.index, None)
+            case protocol.Ping():
+                session.ping(request)
+                sent = request.sent
+            case protocol.End():
+                session.end(request)
+                sent = request.sent
         self._tell(session, session.reply(sent))
 
-    def _open(self, start: protocol.Start) -> None:
-        closed = [token for token, session in self._sessions.items() if not session.active]
-        if len(self._sessions) - len(closed) >= MAX_OPEN_RUNS:
-            raise protocol.ProtocolError("refused", f"{MAX_OPEN_RUNS} runs are already open")
-        for token in closed[:-_REMEMBERED_RUNS]:
-            del self._sessions[token]
-        open_run = partial(
-            Recorder, self._out / start.name, start.stream, self._config, self._device
-        )
-        self._sessions[start.token] = Session(start, open_run, self._waker.wake)
-
     def _publish(self) -> None:
-        opened = {token: each for token, each in self._sessions.items() if each.opened}
-        by_token = {token: each.updates for token, each in opened.items()}
-        by_name = {each.name: each.updates for each in opened.values()}
+        by_token = {each.token: each.updates for each in self._sessions if each.opened}
+        by_name = {name: each.updates for name, each in self._sessions.by_name().items()}
         for peer, parts in self._subscribers.answers(by_name, by_token):
             self._send(peer, parts)
 
     def _report(self) -> None:
-        self._publish()
+        if self._subscribers:
+            self._publish()
         # Unchanged status is repeated, since pings may be stuck behind a large frame.
         now = time.monotonic()
         if repeat := now >= self._next_report:
             self._next_report = now + _REPORT_S
-        for session in self._sessions.values():
-            session.updates.expire()
-            reply = session.reply()
-            if reply is not session.reported and (repeat or reply != session.reported):
-                self._tell(session, reply)
-            if session.active and now - session.heard > self._abandon_after_s:
-                session.interrupt(f"the sender was silent for {self._abandon_after_s:g} s")
+        for session in self._sessions:
+            if repeat:
+                session.updates.expire()
+                if session.active and now - session.heard > self._abandon_after_s:
+                    session.interrupt(f"the sender was silent for {self._abandon_after_s:g} s")
+            if not session.told_end:
+                closed, reply = not session.active, session.reply()
+                if repeat or reply != session.reported:
+                    self._tell(session, reply)
+                session.told_end = closed
 
     def _tell(self, session: Session, reply: protocol.Reply | None) -> None:
-        if reply is not None:
+        if reply is not None and session.peer:
             session.reported = reply
             self._send(session.peer, [protocol.encode(reply)])
 
@@ -180,4 +184,4 @@ class Server:
         # A reply may be dropped, which is safe: a status holds the whole state, senders ping,
         # and subscribers ask again.
         with suppress(zmq.Again):
-            self._socket.send_multipart([peer, *parts], zmq.NOBLOCK, copy=False)
+            self._listener.socket.send_multipart([peer, *parts], zmq.NOBLOCK, copy=False)

@@ -23,21 +23,23 @@ class Backlog:
         self._lock = threading.Lock()
         self._kept: deque[Parts] = deque()
         self._first = self._bytes = 0
-        self._closed = math.inf
+        self._closed, self._ended = math.inf, False
 
     def add(self, update: Update) -> None:
         """Keep an update, and forget the oldest ones if there is no room."""
         parts = encode_update(update)
         with self._lock:
+            if not self._kept:  # a resumed run begins where its checkpoint is
+                self._first = update.index
             self._kept.append(parts)
             self._bytes += sum(map(len, parts))
             while len(self._kept) > (KEPT_UPDATES if self._bytes <= KEPT_BYTES else 2):
                 self._bytes -= sum(map(len, self._kept.popleft()))
                 self._first += 1
 
-    def close(self) -> None:
-        """Note that no update will follow."""
-        self._closed = time.monotonic()
+    def close(self, *, ended: bool) -> None:
+        """Note that no update will follow here. Unless the run has `ended`, subscribers wait."""
+        self._closed, self._ended = time.monotonic(), ended
 
     def expire(self) -> None:
         """Free the memory some time after the run has ended."""
@@ -46,12 +48,12 @@ class Backlog:
 
     def answer(self, index: int) -> Parts | None:
         """The first update kept from `index` on; None if it is still to come."""
-        closed = self._closed < math.inf  # read first, so that no last update is missed
+        ended = self._ended  # read first, so that no last update is missed
         with self._lock:
             if (slot := max(index - self._first, 0)) < len(self._kept):
                 return self._kept[slot]
         error = protocol.Error(code="unknown_run", message="the run has ended; read it from disk")
-        return [protocol.encode(error)] if closed else None
+        return [protocol.encode(error)] if ended else None
 
 
 class Subscribers:
@@ -59,6 +61,9 @@ class Subscribers:
 
     def __init__(self) -> None:
         self._waiting: dict[bytes, tuple[protocol.Subscribe, float]] = {}
+
+    def __len__(self) -> int:
+        return len(self._waiting)
 
     def add(self, peer: bytes, request: protocol.Subscribe) -> None:
         """Take a connection's request, in place of its earlier one."""

@@ -8,6 +8,8 @@ FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"LvLn")
 DATABASE = "run.sqlite"
 MASK = "mask.tif"
+PRESET = "preset.npz"
+LOCK = "run.lock"
 
 # A frame's nuclei are one blob, since a row for each would cost more than tracking it.
 TABLES = """
@@ -30,7 +32,7 @@ CREATE TABLE triggers (
     cause TEXT NOT NULL, time_s REAL NOT NULL, latency_ms REAL NOT NULL,
     outcome TEXT NOT NULL, detail TEXT NOT NULL
 );
-CREATE TABLE incidents (time_s REAL NOT NULL, detail TEXT NOT NULL);
+CREATE TABLE incidents (time_s REAL NOT NULL, detail TEXT NOT NULL, UNIQUE (time_s, detail));
 """
 
 State = Literal["running", "finished", "interrupted", "failed"]
@@ -47,6 +49,8 @@ class RunInfo(BaseModel):
     device_description: str
     settings: dict[str, Any]
     mask: str | None
+    preset: str | None = None
+    preset_digest: str | None = None
     images: str | None
     voxel_size: tuple[float, ...] | None
     affine: tuple[tuple[float, ...], ...] | None = None

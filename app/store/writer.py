@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,25 +13,77 @@ from numpy.typing import NDArray
 
 from livelineage.acquisition.notes import Note
 from livelineage.acquisition.tables import pack
-from livelineage.errors import RunError
-from livelineage.store import schema
+from livelineage.classifiers.preset import Preset
+from livelineage.errors import PausedError, RunError
+from livelineage.store import checkpoint, schema
+from livelineage.store.checkpoint import Arrays, Progress
+from livelineage.store.claim import Claim
+from livelineage.store.database import connect
 from livelineage.tracker.results import FinalFrame, FrameResult
 
 
 class RunWriter:
-    """Creates a run in a new or empty folder. It may be used by one thread at a time."""
+    """Creates a run in a new or empty folder. It may be used by one thread at a time.
 
-    def __init__(self, folder: Path, info: schema.RunInfo, mask: NDArray[np.bool_] | None) -> None:
-        self._folder = folder
-        self._made_folder = not folder.exists()
-        self._claim()
+    With `progress`, the run can be resumed, and one that matches it is opened again unchanged.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        info: schema.RunInfo,
+        mask: NDArray[np.bool_] | None,
+        preset: Preset | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        self._folder, self._claim = folder, Claim(folder, progress)
+        self.earlier = self._claim.earlier
+        """The checkpoint of the run that is resumed."""
+        try:
+            with self._storing(), ExitStack() as failure:
+                self._db = connect(folder / schema.DATABASE, "rwc")
+                failure.callback(self._db.close)
+                if not self.earlier:  # so that the checkpoint's space can be given back
+                    self._db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+                self._db.execute("PRAGMA journal_mode = WAL")
+                # A power cut may lose the frames after the checkpoint, but corrupts nothing.
+                self._db.execute("PRAGMA synchronous = NORMAL")
+                if not self.earlier:
+                    self._create(info, mask, preset, progress)
+                failure.pop_all()
+        except PausedError as error:
+            self._claim.release(discard=not self.earlier)
+            raise (error if self.earlier else RunError(str(error))) from error.__cause__
+
+    @property
+    def final_frames(self) -> int:
+        """How many are stored."""
         with self._storing():
-            self._db = sqlite3.connect(folder / schema.DATABASE, check_same_thread=False)
-            try:
-                self._create(info, mask)
-            except (sqlite3.Error, OSError):
-                self.discard()
-                raise
+            return int(self._db.execute("SELECT count(*) FROM nuclei").fetchone()[0])
+
+    def save(self, progress: Progress, arrays: Arrays) -> None:
+        """Replace the checkpoint. It survives a power cut, since frames are let go for it."""
+        with self._durably():
+            checkpoint.save(self._db, progress, arrays)
+
+    def load(self) -> Arrays:
+        """The checkpoint's arrays."""
+        with self._storing():
+            return checkpoint.load(self._db)
+
+    def rewind(self, progress: Progress) -> None:
+        """Remove the frames after a checkpoint, which are about to be tracked again."""
+        with self._storing(), self._db:
+            self._db.execute("DELETE FROM frames WHERE t >= ?", (progress.tracked,))
+            self._db.execute("DELETE FROM nuclei WHERE t >= ?", (progress.final,))
+
+    def finish(self, progress: Progress, **info: object) -> None:
+        """Like `update`, for a run that will never be resumed: its checkpoint is dropped."""
+        with self._durably():
+            self._set(info)
+            checkpoint.save(self._db, progress, {})
+        with suppress(sqlite3.Error):
+            self._db.executescript("PRAGMA incremental_vacuum")
 
     def update(self, **info: object) -> None:
         """Change fields of the run's `RunInfo`."""
@@ -59,12 +111,13 @@ class RunWriter:
             self._insert_final(position, result.final)
 
     def note(self, note: Note) -> None:
-        """Store a trigger or an incident."""
+        """Store a trigger or an incident. Storing one again changes nothing."""
         row = note.model_dump(exclude={"kind"})
         columns, values = ", ".join(row), ", ".join("?" * len(row))
+        conflict = "REPLACE" if note.kind == "trigger" else "IGNORE"
         with self._storing(), self._db:
             self._db.execute(
-                f"INSERT OR REPLACE INTO {note.kind}s ({columns}) VALUES ({values})",
+                f"INSERT OR {conflict} INTO {note.kind}s ({columns}) VALUES ({values})",
                 list(row.values()),
             )
 
@@ -74,55 +127,55 @@ class RunWriter:
             self._insert_final(position, frames)
             self._db.execute("DELETE FROM provisional WHERE position = ?", (position,))
 
-    def close(self) -> None:
-        """Leave a single file, which can also be read from read-only media."""
+    def close(self, *, discard: bool = False) -> None:
+        """Leave a single file, which can also be read from read-only media.
+
+        With `discard`, remove a run that holds no frame, so that its name can be used again.
+        """
         with suppress(sqlite3.Error):  # an open reader prevents it, and WAL is just as valid
             self._db.execute("PRAGMA busy_timeout = 0")
             self._db.execute("PRAGMA journal_mode = DELETE")
         self._db.close()
+        self._claim.release(discard=discard)
 
-    def discard(self) -> None:
-        """Remove a run that holds no frame, so that its name can be used again."""
-        self.close()
-        with suppress(OSError):
-            for name in (schema.DATABASE, schema.MASK):
-                (self._folder / name).unlink(missing_ok=True)
-            if self._made_folder:
-                self._folder.rmdir()
-
-    def _claim(self) -> None:
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            if any(self._folder.iterdir()):
-                raise FileExistsError
-            (self._folder / schema.DATABASE).touch(exist_ok=False)  # only one of two racers wins
-        except FileExistsError:
-            raise RunError(
-                f"{self._folder} already exists and is never overwritten; choose another name"
-            ) from None
-        except OSError as error:
-            raise RunError(f"cannot create {self._folder}: {error.strerror}") from None
-
-    def _create(self, info: schema.RunInfo, mask: NDArray[np.bool_] | None) -> None:
-        self._db.execute("PRAGMA journal_mode = WAL")
-        # A power cut may lose the last frames but never corrupts the file.
-        self._db.execute("PRAGMA synchronous = NORMAL")
-        with self._db:
-            self._db.executescript(
-                f"BEGIN; PRAGMA application_id = {schema.APPLICATION_ID};"
-                f"PRAGMA user_version = {schema.FORMAT_VERSION}; {schema.TABLES}"
-            )
-            self._set(info.model_dump())
+    def _create(
+        self,
+        info: schema.RunInfo,
+        mask: NDArray[np.bool_] | None,
+        preset: Preset | None,
+        progress: Progress | None,
+    ) -> None:
         if mask is not None:
             file, pixels = self._folder / schema.MASK, mask.view(np.uint8)
             tifffile.imwrite(file, pixels, photometric="minisblack", compression="zlib")
+        if preset is not None:
+            preset.save(self._folder / schema.PRESET)
+        with self._db:
+            self._db.executescript(
+                f"BEGIN; PRAGMA application_id = {schema.APPLICATION_ID};"
+                f"PRAGMA user_version = {schema.FORMAT_VERSION};"
+                f"{schema.TABLES} {checkpoint.TABLES}"
+            )
+            self._set(info.model_dump())
+            if progress is not None:
+                checkpoint.save(self._db, progress, {})
 
     @contextmanager
     def _storing(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            raise RunError(f"cannot write to {self._folder}: {error}") from error
+            raise PausedError(f"cannot write to {self._folder}: {error}") from error
+
+    @contextmanager
+    def _durably(self) -> Iterator[None]:
+        with self._storing():
+            self._db.execute("PRAGMA synchronous = FULL")
+            try:
+                with self._db:
+                    yield
+            finally:
+                self._db.execute("PRAGMA synchronous = NORMAL")
 
     def _set(self, info: Mapping[str, object]) -> None:
         rows = [(key, json.dumps(value)) for key, value in info.items()]

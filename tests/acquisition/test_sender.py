@@ -8,6 +8,7 @@ import pytest
 import zmq
 
 from livelineage import Sender, SenderError
+from livelineage.acquisition import Spill
 
 IMAGE = np.arange(12, dtype=np.uint16).reshape(3, 4)
 
@@ -74,23 +75,25 @@ def test_frames_lost_on_the_way_are_sent_again(peer, connect):
     peer.status(0, credit=3)
     first = peer.expect("frame")
     peer.status(0, credit=3, resend=True)
-    assert peer.expect("frame") == first
+    header, pixels = peer.expect("frame")
+    assert (header["index"], pixels) == (0, first[1])
 
 
-def test_a_full_memory_skips_frames_loudly_and_keeps_time(peer, connect, caplog):
-    sender = connect(memory_limit=2 * IMAGE.nbytes, interval_s=10)
-    assert [sender.send(IMAGE) for _ in range(3)] == [True, True, False]
-    assert (sender.backlog, sender.skipped) == (2, 1)
-    assert "Frame 2 will not be tracked" in caplog.text
+def test_a_full_memory_and_spill_skip_frames_loudly_and_keep_time(peer, connect, caplog, tmp_path):
+    sender = connect(memory_limit=IMAGE.nbytes, spill=Spill(tmp_path, quota=0), interval_s=10)
+    assert [sender.send(IMAGE) for _ in range(4)] == [True, True, True, False]
+    assert (sender.backlog, sender.skipped) == (3, 1)
+    assert "Frame 3 will not be tracked" in caplog.text
+    assert "quota" in caplog.text
     peer.expect("start")
-    peer.status(0, credit=2)
-    peer.expect("frame"), peer.expect("frame")
-    peer.status(2, credit=5)
+    peer.status(0, credit=3)
+    peer.expect("frame"), peer.expect("frame"), peer.expect("frame")
+    peer.status(3, credit=6)
     while sender.backlog:
-        peer.expect("ping")
+        assert peer.expect("ping")[0]["skipped"] == 1
     assert sender.send(IMAGE)
     header, _ = peer.expect("frame")
-    assert (header["index"], header["time_s"]) == (2, 30)
+    assert (header["index"], header["time_s"]) == (3, 40)
 
 
 @pytest.mark.parametrize("image", [None, "text", np.zeros(5), np.zeros((2, 2), complex)])

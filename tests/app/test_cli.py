@@ -134,7 +134,7 @@ def test_ctrl_c_keeps_every_tracked_frame(tmp_path, spawn, long_movie, device):
 
 
 def test_stopping_the_server_keeps_frames_and_tells_the_sender(tmp_path, serve, movie):
-    sender = Sender(serve.endpoint, name="open", voxel_size=movie.voxel_size)
+    sender = Sender(serve.endpoint, name="open", voxel_size=movie.voxel_size, timeout_s=3)
     for image in movie.images[:3]:
         sender.send(image)
     sender.wait()

@@ -13,8 +13,7 @@ import zmq
 
 from livelineage import Run, Sender, SenderError, Tracker
 from livelineage.config import Config
-from livelineage.server import Server
-from livelineage.server import server as server_module
+from livelineage.server import Server, sessions
 
 
 class Client:
@@ -218,7 +217,7 @@ def test_a_vanished_senders_frames_become_final(tmp_path, device, connect, movie
 
 
 def test_open_runs_are_limited(sender_for, monkeypatch):
-    monkeypatch.setattr(server_module, "MAX_OPEN_RUNS", 1)
+    monkeypatch.setattr(sessions, "MAX_OPEN_RUNS", 1)
     with sender_for("first") as first:
         first.wait()
         with pytest.raises(SenderError, match="already open"):
