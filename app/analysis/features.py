@@ -111,7 +111,8 @@ def _unit_anterior(forest: Forest, given: Sequence[float] | None) -> Values:
         vector = np.array(given, float) * (not is_flat(forest), 1, 1)
     if not 0 < (length := float(np.linalg.norm(vector))) < np.inf:
         raise RunError(f"the anterior direction {given} must be finite and not zero in the image")
-    return vector / length
+    unit: Values = vector / length
+    return unit
 
 
 def _angles(forest: Forest, under: Depths, forward: Values) -> dict[str, Values]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ Rows = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
 Values = NDArray[np.floating[Any]]
 MAX_FRAME = 10_000_000
+_T = TypeVar("_T", bound=np.generic)
 
 
 @dataclass(frozen=True)
@@ -158,9 +159,9 @@ class Forest:
         return values
 
 
-def at(values: NDArray[Any], rows: Rows, otherwise: float = -1) -> NDArray[Any]:
+def at(values: NDArray[_T], rows: Rows, otherwise: float = -1) -> NDArray[_T]:
     """`values[rows]`, with `otherwise` where the row is -1."""
-    picked: NDArray[Any] = np.append(values, np.array(otherwise, values.dtype))[rows]
+    picked: NDArray[_T] = np.append(values, np.array(otherwise, values.dtype))[rows]
     return picked
 
 

@@ -62,7 +62,7 @@ def plot_course(times: Values, unit: str, series: Sequence[tuple[str, Values]]) 
     for (label, values), panel in zip(series, panels, strict=False):
         panel.plot(times, values, color=_BLUE, marker="." if len(times) < 30 else "")
         panel.set(xlabel=f"Time ({unit})", ylabel=label)
-        panel.set_ylim(np.nanmin(values, initial=0), 1.05 * np.nanmax(values, initial=1))
+        panel.set_ylim(0, 1.05 * float(np.nanmax(values, initial=1)))
         panel.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
     return _png(figure)
 

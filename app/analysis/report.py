@@ -142,8 +142,9 @@ def _counts(measures: Measures) -> Lines:
     forest, table = measures.forest, measures.table
     scale, unit = clock(measures.info, forest.times[-1])
     counts = np.bincount(forest.t, minlength=len(forest.times))
+    duration = "" if unit == "frames" else f", over {np.ptp(forest.times) / scale:.4g} {unit}"
     return [
-        ("Frames", f"{len(forest.times):,}, over {np.ptp(forest.times) / scale:.4g} {unit}"),
+        ("Frames", f"{len(forest.times):,}{duration}"),
         ("Nuclei", f"{counts[0]:,} at the start, {counts[-1]:,} at the end"),
         ("In all frames", f"{len(forest):,}"),
         ("Tracks", f"{len(table['fate']):,}"),

@@ -9,7 +9,8 @@ MIN_FRAMES = 8
 MIN_RADII = 2
 """A cell has internalised if it sank by this many of its radii."""
 MIN_EXPLAINED = 0.8
-_WIDTHS = 2  # at this many widths from its middle, a sigmoid has made 88% of its rise
+_WIDTHS = 2.2  # from its middle, a sigmoid is at 10% and 90% of its rise
+_RESTING_FRAMES = 3
 _STEPS = 25
 _BATCH = 2**16  # nuclei
 
@@ -34,7 +35,8 @@ def internalisation(forest: Forest, depths: Values) -> tuple[Values, Values]:
         begin, span = times[heads], (times[heads + counts - 1] - times[heads]).clip(1e-9)
         phases = (times - begin.repeat(counts)) / span.repeat(counts)
         (base, rise, middle, width), explained = _fit(phases, depths[members].astype(float), counts)
-        whole = np.abs(middle - 0.5) + _WIDTHS * np.exp(width) <= 0.5
+        reach = _WIDTHS * np.exp(width)
+        whole = (middle >= reach) & (middle + reach <= 1 - _RESTING_FRAMES / (counts - 1))
         good = whole & (rise >= MIN_RADII * radii[batch]) & (explained >= MIN_EXPLAINED)
         found[:, batch[good]] = (begin + middle * span)[good], (base + rise)[good]
     return found[0], found[1]

@@ -111,7 +111,7 @@ def _faces(points: Values, touched: Flags, side: Side | None) -> Values:
     with suppress(QhullError):  # too few nuclei, or all in one plane
         corners = _corners(points)
         hull = ConvexHull(points[corners])
-        at_wall = touched[corners].any(axis=(1, 2))
+        at_wall = touched[corners].sum(axis=(1, 2)) > 0
         real = ~at_wall[hull.simplices].all(axis=1)
         if side != "all":
             real = hull.equations[:, 0] * (1 if side == "high-z" else -1) > 0.5
@@ -122,7 +122,7 @@ def _faces(points: Values, touched: Flags, side: Side | None) -> Values:
 
 def _corners(points: Values) -> Rows:
     """The rows that span the hull, leaving out specks that lie far from all other nuclei."""
-    rows = np.arange(len(points))
+    rows: Rows = np.arange(len(points))
     if len(points) > 20:
         tree = KDTree(points, balanced_tree=False, compact_nodes=False)
         gaps = tree.query(points, [3])[0][:, 0]

@@ -65,13 +65,13 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Measure a run's accuracy, with confidence intervals."""
-    from livelineage.analysis import evaluate_sample, wording
+    from livelineage.analysis import evaluate_sample, plots, wording
 
     stored = _open(run, edits=not automatic)
     if reference is not None:
         result = _compare(stored, reference, partial, start, up_to_cells, voxel_size)
         figures = asdict(result) | {"length_unit": stored.info.length_unit}
-        sections = wording.describe_evaluation(result, wording.length_unit(stored.info))
+        sections = wording.describe_evaluation(result, plots.length_unit(stored.info))
     elif (up_to_cells, partial, start, voxel_size) != (None, None, 0, None):
         raise typer.BadParameter("these options need a REFERENCE")
     elif sample := evaluate_sample(stored):

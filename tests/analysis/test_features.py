@@ -57,9 +57,11 @@ def test_a_cell_that_sinks_into_a_sphere_has_its_time_and_depth(sketch, store):
     shell(lineage, 30)
     lineage.track(0, [(100, 100, 190)] * 30)  # a speck outside must not raise the surface
     profiles = {"sinks": 20 * expit((t - 12.5) / 2), "drifts": 0.7 * t, "dips": 3 * expit(t - 15)}
+    profiles["still sinks"] = 20 * expit(t - 26)
+    axes = [*np.eye(3), (-1, 0, 0)]
     ids = {
         name: lineage.track(0, CENTRE + np.outer(50 - depth, axis))
-        for (name, depth), axis in zip(profiles.items(), np.eye(3), strict=True)
+        for (name, depth), axis in zip(profiles.items(), axes, strict=True)
     }
     measures = measure(store(lineage.rows))
     found = row(measures, ids["sinks"])
