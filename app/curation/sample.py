@@ -25,8 +25,8 @@ class Sample:
     """Draws links uniformly and without replacement. A link stays drawn until it is marked."""
 
     def __init__(self, folder: str | PathLike[str]) -> None:
-        self._run = Run(folder, edits=False)
-        self._log = EditLog(self._run.folder)
+        self.run = Run(folder, edits=False)
+        self._log = EditLog(self.run.folder)
         self._drawn: dict[int, tuple[int, int, int]] = {}  # by the number of marks before it
 
     def tally(self) -> dict[str, int]:
@@ -38,14 +38,14 @@ class Sample:
         """The frame, id and parent of the link to mark next, or None if none is left."""
         marks = _marks(self._log)
         if len(marks) not in self._drawn:
-            links = {t: counts[1] for t, counts in self._run.counts().items()}
+            links = {t: counts[1] for t, counts in self.run.counts().items()}
             for mark in marks:
                 links[mark.t] -= 1
             if not (total := sum(links.values())):
                 return None
-            rng = np.random.default_rng([zlib.crc32(self._run.info.started.encode()), len(marks)])
+            rng = np.random.default_rng([zlib.crc32(self.run.info.started.encode()), len(marks)])
             t = int(rng.choice(list(links), p=np.array(list(links.values())) / total))
-            [nuclei] = (frame.nuclei for frame in self._run.frames(t, t + 1))
+            [nuclei] = (frame.nuclei for frame in self.run.frames(t, t + 1))
             free = (nuclei["parent_id"] >= 0) & ~np.isin(nuclei["id"], [m.id for m in marks])
             row = nuclei[rng.choice(np.flatnonzero(free))]
             self._drawn[len(marks)] = t, int(row["id"]), int(row["parent_id"])

@@ -124,10 +124,11 @@ class Run:
             self._overlaid = now, overlay
         return overlay
 
-    def timeline(self, start: int = 0) -> list[FrameRecord]:
-        """Every tracked frame from `start` on, final or not, without its nuclei."""
+    def timeline(self, start: int = 0, stop: int = _NO_END) -> list[FrameRecord]:
+        """The tracked frames with `start <= t < stop`, final or not, without its nuclei."""
         sql = "SELECT position, t, time_s, offset_z, offset_y, offset_x, estimates FROM frames"
-        rows, none = self._query(f"{sql} WHERE t >= ? ORDER BY t", start), np.empty(0, NUCLEUS)
+        rows = self._query(f"{sql} WHERE t >= ? AND t < ? ORDER BY t", start, stop)
+        none = np.empty(0, NUCLEUS)
         return [FrameRecord(*row[:3], row[3:6], json.loads(row[6]), none) for row in rows]
 
     def follow(self, start: int = 0, poll_s: float = 0.2) -> Iterator[FrameRecord]:
