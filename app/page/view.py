@@ -117,13 +117,16 @@ class RunView:
         with self._editing:
             link, drawn = self._sample.draw(), None
         if link is not None:
-            grid, (t, nucleus, parent), ends = Grid(self._run.info), link, []
-            for frame in self._sample.run.frames(t - 1, t + 1):
-                row = frame.nuclei[np.isin(frame.nuclei["id"], (nucleus, parent))]
-                [place] = grid.voxels(places(row), frame.offset_um) * grid.spacing
-                [sizes] = row[["axial_radius", "radius", "radius"]].tolist()
-                ends.append({"place": place.tolist(), "radii": sizes})
-            drawn = {"t": t, "id": nucleus, "ends": ends}
+            grid, (t, nucleus, parent) = Grid(self._run.info), link
+            frames = list(self._sample.run.frames(t - 1, t + 1))
+            rows = [each.nuclei[np.isin(each.nuclei["id"], (nucleus, parent))] for each in frames]
+            pair, ends, centres = np.concatenate(rows), [], []
+            for i, frame in enumerate(frames):
+                points = grid.voxels(places(pair), frame.offset_um) * grid.spacing
+                radii = pair[["axial_radius", "radius", "radius"]][i].item()
+                ends.append({"place": points[i].tolist(), "radii": radii})
+                centres.append(points.mean(axis=0).tolist())
+            drawn = {"t": t, "id": nucleus, "ends": ends, "centres": centres}
         return as_json({"link": drawn, "tally": self._sample.tally()})
 
     def edit(self, edit: Edit) -> Answer:
