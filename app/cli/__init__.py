@@ -22,6 +22,7 @@ from livelineage.cli.keys import keys
 from livelineage.cli.replay import replay
 from livelineage.cli.serve import serve
 from livelineage.cli.track import track
+from livelineage.cli.view import view
 from livelineage.errors import ConfigError, RunError
 
 app = typer.Typer(

@@ -32,7 +32,9 @@ class ImageSource:
         from livelineage.acquisition.readers import open_movie
 
         size = (1.0, 1.0, 1.0)  # the run has the scale
-        return open_movie(self.inputs, size, info.interval_s, self.axes, self.channel, self.position)
+        return open_movie(
+            self.inputs, size, info.interval_s, self.axes, self.channel, self.position
+        )
 
 
 class SavedImages:
@@ -64,7 +66,7 @@ class SavedImages:
             self._open(info, position)
         if self._movie is None:
             raise LookupError(self.problem)
-        frame, mark = self._movie.read(t), self._album.facts(t, "z").get("fingerprint")
+        frame, mark = self._movie[t], self._album.facts(t, "z").get("fingerprint")
         channels = {"": frame.image, **frame.channels}
         if mark is not None:
             images = [each for each in channels.values() if fingerprint(each) == mark]

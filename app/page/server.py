@@ -22,7 +22,12 @@ from livelineage.page.wire import Answer, as_json
 
 MAX_BODY_BYTES = 4096
 MAX_CONNECTIONS = 64
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+}
 _log = logging.getLogger(__name__)
 
 
