@@ -131,8 +131,6 @@ def _score(
     missed, false = scored & (matching.matches < 0), matching.counted & (matching.owners < 0)
     lost = links & ~matching.kept
     counts = [int(flags.sum()) for flags in (missed, false, lost, matching.false_links)]
-    wanted = at(matching.nearest, true.parents)
-    linked = (wanted >= 0) & (at(found.parents, matching.nearest) == wanted)
     tracks, total = true.tracks[scored], int(scored.sum())
     faults = np.bincount(tracks, (missed | lost)[scored])[np.bincount(tracks) > 0]
 
@@ -145,7 +143,7 @@ def _score(
         last_frame=last,
         partial=partial,
         reference_nuclei=total,
-        linkage=share(linked[links], true.tracks[links]),
+        linkage=share(matching.linked(matching.nearest)[links], true.tracks[links]),
         distance=mean(matching.distances[scored], tracks),
         normalised_distance=mean(np.nan_to_num(matching.relative_distances[scored], nan=1), tracks),
         one_centre=of_nuclei(matching.within_radius == 1),

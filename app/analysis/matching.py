@@ -58,8 +58,13 @@ class Matching:
     @cached_property
     def kept(self) -> Flags:
         """True nuclei whose link to a parent was found."""
-        wanted = at(self.matches, self.true.parents)
-        return (wanted >= 0) & (at(self.found.parents, self.matches) == wanted)
+        return self.linked(self.matches)
+
+    def linked(self, counterparts: Rows) -> Flags:
+        """True nuclei whose counterpart in the run is linked to that of their parent."""
+        wanted = at(counterparts, self.true.parents)
+        agree: Flags = at(self.found.parents, counterparts) == wanted
+        return agree & (wanted >= 0)
 
     @cached_property
     def false_links(self) -> Flags:

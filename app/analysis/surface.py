@@ -130,7 +130,8 @@ def _corners(points: Values) -> Rows:
     rows = rows[ConvexHull(points[rows]).vertices]
     if len(rows) > _MAX_CORNERS:  # so that a nucleus costs the same however many there are
         directions = even_directions(_MAX_CORNERS)[:, -points.shape[1] :] / points[rows].std(axis=0)
-        rows = rows[np.unique((directions @ points[rows].T).argmax(axis=1))]
+        extremes: Rows = (directions @ points[rows].T).argmax(axis=1)
+        rows = rows[np.unique(extremes)]
     return rows
 
 
