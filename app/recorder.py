@@ -23,6 +23,7 @@ from livelineage.announcer import Announcer
 from livelineage.config import Config
 from livelineage.errors import PausedError, RunError
 from livelineage.picture import draw_tracks
+from livelineage.previews import Previewer
 from livelineage.store import Run, RunInfo, RunWriter, State, schema
 from livelineage.store.checkpoint import Progress
 from livelineage.stream_tracker import StreamTracker
@@ -64,6 +65,7 @@ class Recorder:
             key=key or "", stream=stream, setup=_setup(info, config), served=bool(publish)
         )
         self._writer = RunWriter(folder, info, config.mask, config.preset, fresh if key else None)
+        self._previews = Previewer(folder)
         self.progress = self._writer.earlier or fresh
         self.saved = self.passed
         """Frames that the checkpoint covers."""
@@ -110,6 +112,8 @@ class Recorder:
         if self._announcer:
             with self.stage("announce"):
                 self._announcer.add(frame, result, self._tracker.predict())
+        with self.stage("store"):
+            self._previews.add(frame, result)
         return result
 
     def lose(self) -> None:
@@ -142,6 +146,7 @@ class Recorder:
             state, reason, stored = "failed", reason or explain(error), max(stored, 1)
             raise
         finally:
+            self._previews.close()
             skipped += self.progress.lost
             info = {"state": state, "reason": reason, "skipped": skipped}
             try:
@@ -171,6 +176,7 @@ class Recorder:
         self._writer.flush(self._stream.position, final)
         if self._announcer and announce:
             self._announcer.finish(final)
+        self._previews.finish(final)
         if self._last_image is not None:
             self._draw(self._last_image)
 

@@ -40,6 +40,7 @@ for command in (
     replay,
     acquire,
     calibrate,
+    view,
     export,
     evaluate,
     measure,

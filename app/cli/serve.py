@@ -13,6 +13,7 @@ from livelineage.acquisition.protocol import DEFAULT_ENDPOINT
 from livelineage.cli import options
 from livelineage.cli.console import say, show_log
 from livelineage.cli.signals import stop_requests
+from livelineage.cli.view import NoPageOption, PageOption, page_beside
 from livelineage.errors import RunError
 from livelineage.server import Server
 from livelineage.server.watchdog import Watchdog
@@ -33,6 +34,8 @@ def serve(
             metavar="PORT", min=0, max=65535, help="Serve Prometheus metrics on loopback."
         ),
     ] = None,
+    page: PageOption = None,
+    no_page: NoPageOption = False,
     preset: options.PresetName = None,
     config: options.ConfigPath = None,
     device: options.DeviceOption = options.DeviceName.AUTO,
@@ -50,6 +53,8 @@ def serve(
             from livelineage.server.metrics import serve_metrics
 
             say(f"Metrics on {running.enter_context(serve_metrics(server, metrics_port))}")
+        if not no_page:
+            running.enter_context(page_beside(server, out, page))
         say(f"Listening on {server.endpoint}", "bold")
         tracker.warm_up(chosen)
         say("Ready.")

@@ -1,6 +1,8 @@
 """`livelineage view`."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +13,8 @@ from livelineage.cli.console import say, warn
 from livelineage.cli.signals import stop_requests
 from livelineage.errors import RunError
 from livelineage.page.address import DEFAULT_ADDRESS
+from livelineage.page.process import live_page
+from livelineage.server import Server
 from livelineage.store import Run
 
 PageOption = Annotated[
@@ -49,13 +53,30 @@ def view(
         if saved.volume(info, 0, 0) is None:
             raise RunError(f"cannot show {inputs} with this run: {saved.problem}")
     with stop_requests() as stop_requested, PageServer(Api(run, source), page) as server:
-        show_page(server.url)
-        say("Stop with Ctrl-C. Edits are saved as they are made.")
-        while not stop_requested():
-            time.sleep(0.1)
+        _show_page(server.url)
+        linger(stop_requested)
 
 
-def show_page(url: str) -> None:
+def linger(stop_requested: Callable[[], bool]) -> None:
+    """Keep the page open."""
+    say("The page stays open until Ctrl-C. Edits are saved as they are made.")
+    while not stop_requested():
+        time.sleep(0.1)
+
+
+@contextmanager
+def page_beside(server: Server, out: Path, address: str | None) -> Iterator[None]:
+    """Serve the page for the runs of a server."""
+
+    def backlogs() -> dict[str, int]:
+        return {status.name: status.waiting for status in server.statuses() if status.open}
+
+    with live_page(out, address, backlogs) as url:
+        _show_page(url)
+        yield
+
+
+def _show_page(url: str) -> None:
     """Say where the page is."""
     say(f"Page: {url}", "bold")
     if "#token" in url:

@@ -118,6 +118,8 @@ class Editor:
     def _frame(self, t: int) -> FrameRecord:
         if (frame := self.run.frame(t)) is None:
             raise RunError(f"frame {t} is not final, so it cannot be edited")
+        if t in self.run.unsettled():
+            raise RunError(f"frame {t} cannot be edited: it changes if the run is resumed")
         return frame
 
 

@@ -42,6 +42,7 @@ class Index:
         self._edited, self._automatic = Run(folder), Run(folder, edits=False)
         self._lock = threading.Lock()
         self._frames: list[Links] = []
+        self._unsettled = range(0)
         self.built = False
         """Whether the first, long reading is over."""
 
@@ -50,6 +51,9 @@ class Index:
         with self._lock:
             overlay, count = self._edited.overlay(), len(self._automatic.counts())
             frames, grid = self._frames[:count], Grid(self._automatic.info)
+            if (unsettled := self._automatic.unsettled()) != self._unsettled:
+                del frames[self._unsettled.start if self._unsettled else unsettled.start :]
+                self._unsettled = unsettled
             before, moved = None, False
             for t in range(count):
                 if t < len(frames) and frames[t].edits == overlay.bearing_on(t):
@@ -68,7 +72,8 @@ class Index:
 
     def queue(self, count: int, kinds: Collection[str] = KINDS) -> NDArray[np.void]:
         """The least confident places that the user has not yet settled, the worst first."""
-        found = np.concatenate([np.empty(0, DOUBT), *(each.doubts for each in self.frames())])
+        frames = self.frames()[: self._unsettled.start if self._unsettled else None]
+        found = np.concatenate([np.empty(0, DOUBT), *(each.doubts for each in frames)])
         levels = np.where(np.isin(found["kind"], np.array(kinds, "S")), found["confidence"], 1)
         worst = np.partition(levels, count)[count] if len(levels) > count else 1
         rows = np.flatnonzero((levels <= worst) & (levels < 1))

@@ -1,6 +1,7 @@
 """Links of the automatic result, drawn at random for the user to mark right or wrong."""
 
 import zlib
+from collections import Counter
 from os import PathLike
 from typing import Literal
 
@@ -38,9 +39,9 @@ class Sample:
         """The frame, id and parent of the link to mark next, or None if none is left."""
         marks = _marks(self._log)
         if len(marks) not in self._drawn:
-            links = {t: counts[1] for t, counts in self.run.counts().items()}
-            for mark in marks:
-                links[mark.t] -= 1
+            marked, unsettled = Counter(mark.t for mark in marks), self.run.unsettled()
+            counts = self.run.counts().items()
+            links = {t: each[1] - marked[t] for t, each in counts if t not in unsettled}
             if not (total := sum(links.values())):
                 return None
             rng = np.random.default_rng([zlib.crc32(self.run.info.started.encode()), len(marks)])

@@ -1,5 +1,6 @@
 """The runs that a page shows, and the routes to them."""
 
+import threading
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +10,7 @@ from livelineage.page.requests import Edit, Query
 from livelineage.page.saved import ImageSource
 from livelineage.page.view import RunView
 from livelineage.page.wire import Answer, as_json
+from livelineage.store import Run
 from livelineage.store.schema import DATABASE
 
 _ROUTES = {
@@ -26,8 +28,9 @@ class Api:
     """Shows one run, or all the runs in a folder as they appear."""
 
     def __init__(self, folder: Path, images: ImageSource | None = None) -> None:
-        self._folder, self._images = folder.resolve(), images
-        self._view = lru_cache(maxsize=2)(self._open)
+        self._folder = folder.resolve()
+        self._views = lru_cache(maxsize=2)(lambda folder, _started: RunView(folder, images))
+        self._opening = threading.Lock()
         self.backlogs: Mapping[str, int] = {}
         """For each run that a server has open, the frames that wait to be tracked."""
 
@@ -49,14 +52,18 @@ class Api:
     def _runs(self) -> dict[str, Path]:
         if (self._folder / DATABASE).is_file():
             return {_text(self._folder.name): self._folder}
-        folders = [file.parent for file in self._folder.glob(f"*/{DATABASE}")]
+        folders = [
+            file.parent for file in self._folder.glob(f"*/{DATABASE}") if file.stat().st_size
+        ]
         folders.sort(key=lambda folder: folder.stat().st_mtime, reverse=True)
         return {_text(folder.name): folder for folder in folders}
 
-    def _open(self, name: str) -> RunView:
+    def _view(self, name: str) -> RunView:
         if (folder := self._runs().get(name)) is None:
             raise RunError(f"there is no run {name!r}")
-        return RunView(folder, self._images)
+        started = Run(folder).info.started  # a name may be used again
+        with self._opening:
+            return self._views(folder, started)
 
 
 def _text(name: str) -> str:

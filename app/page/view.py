@@ -165,7 +165,7 @@ class RunView:
         """A frame, and whether it is final."""
         provisional = self._album.provisional(t)  # first, since it may become final meanwhile
         if frame := self._run.frame(t):
-            return frame, True
+            return frame, t not in self._run.unsettled()
         if provisional is not None:
             return replace(self._facts(t), nuclei=provisional), False
         latest = self._run.latest()

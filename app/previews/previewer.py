@@ -52,10 +52,13 @@ class Previewer:
         if len(self._waiting) < _MOST_WAITING:
             self._safely(partial(self._take, frame, result))
 
-    def close(self, final: Sequence[FinalFrame] = ()) -> None:
-        """Finish, with the frames that became final at the end of the run."""
+    def finish(self, final: Sequence[FinalFrame]) -> None:
+        """Take the frames that became final at the end of the run."""
         if final:
             self._thread.submit(self._safely, partial(self._settle, final[-1].t, final))
+
+    def close(self) -> None:
+        """Wait for what was taken, and close the file."""
         self._thread.shutdown()
         self._held.clear()
         if self._album:

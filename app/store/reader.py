@@ -64,7 +64,8 @@ class Run:
     def __init__(self, folder: str | PathLike[str], *, edits: bool = True) -> None:
         self.folder = Path(folder)
         self._log = EditLog(self.folder) if edits else None
-        self._overlaid: tuple[Revision, Overlay] = (0, 0), Overlay((), self._automatic)
+        self._overlaid: tuple[Revision, range, Overlay]
+        self._overlaid = (0, 0), range(0), Overlay((), self._automatic)
         if not (self.folder / schema.DATABASE).is_file():
             raise RunError(f"{self.folder} is not a run: it has no {schema.DATABASE}")
         [(application, version)] = self._query(
@@ -118,11 +119,21 @@ class Run:
 
     def overlay(self) -> Overlay:
         """The edits as they are now."""
-        revision, overlay = self._overlaid
-        if self._log and (now := self._log.revision()) != revision:
-            overlay = Overlay(self._log.changes(), self._automatic, overlay)
-            self._overlaid = now, overlay
+        revision, unsettled, overlay = self._overlaid
+        if not self._log or (now := self._log.revision()) == revision == (0, 0):
+            return overlay
+        if (now, redone := self.unsettled()) != (revision, unsettled):
+            earlier = overlay if redone == unsettled else None
+            overlay = Overlay(self._log.changes(), self._automatic, earlier)
+            self._overlaid = now, redone, overlay
         return overlay
+
+    def unsettled(self) -> range:
+        """The last frames of a run that ended early. They are tracked anew if it is resumed."""
+        if (info := self.info).state not in ("interrupted", "failed"):
+            return range(0)
+        [(count,)] = self._query("SELECT count(*) FROM nuclei")
+        return range(max(count - info.settings["window"]["lag"], 0), count)
 
     def timeline(self, start: int = 0, stop: int = _NO_END) -> list[FrameRecord]:
         """The tracked frames with `start <= t < stop`, final or not, without its nuclei."""

@@ -83,7 +83,7 @@ class Frame {
 
 export function loadFrame(t) {
   if (t < 0 || t >= state.info.frames) return Promise.resolve(null);
-  const live = t < state.final ? "" : [state.info.frames, state.info.pictured];
+  const live = t < state.final ? state.info.state : [state.info.frames, state.info.pictured];
   const key = JSON.stringify([state.run, t, state.edits, valueColumn(), live]);
   const frame = frames.get(key) ?? ask("frame", { t, value: valueColumn() }).then((facts) => new Frame(facts));
   frame.catch(() => frames.delete(key));
