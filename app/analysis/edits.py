@@ -26,14 +26,14 @@ def count_edits(matching: Matching, *, partial: bool = False) -> Edits:
     missed = _stretches(true, matching.scored & (matches < 0))
     false = _stretches(found, matching.counted & (owners < 0))
 
-    # Both are true rows: each nucleus's last detected ancestor, in the reference and in the run.
-    detected = np.where(matches >= 0, np.arange(len(true), dtype=np.int32), -1)
-    wanted = at(true.inherit(detected), true.parents)
-    given = at(found.inherit(owners), at(found.parents, matches))
-    parent_detected = at(matches, true.parents) >= 0
-    misled = (given >= 0) & (given != wanted) & at(matching.found_links, matches, False)
-    misled &= matching.true_links | ((true.parents < 0) & (not partial))
-    wrong = np.where(parent_detected, matching.true_links & ~matching.kept, misled)
+    # Deleting a false parent cuts its link, and adding a missed one makes a link, at no more cost.
+    to_another = matching.found_links & (at(owners, found.parents) >= 0)
+    judged = matching.true_links | ((true.parents < 0) & (not partial))
+    wrong = np.where(
+        at(matches, true.parents) >= 0,
+        matching.true_links & ~matching.kept,
+        judged & at(to_another, matches, False),
+    )
     linking = int((wrong & (matches >= 0) & matching.scored).sum())
     return Edits(missed, false, missed + false, linking)
 

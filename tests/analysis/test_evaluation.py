@@ -85,6 +85,16 @@ def test_a_gap_or_a_speck_is_one_edit_however_long(sketch):
     assert result.challenge.tra == pytest.approx(1 - 50.5 / (10 * 10 + 9 * 1.5))
 
 
+def test_deleting_a_false_bridge_needs_no_linking_edit(sketch):
+    true, found = sketch(), sketch()
+    true.still(range(3), 0)
+    true.still(range(5, 8), 0)
+    for lineage in (true, found):
+        lineage.still(range(8), 40)
+    found.still(range(8), 0)
+    assert edits(evaluate(found.rows, true.rows)) == (1, 0)
+
+
 def test_a_swap_is_two_linking_edits(sketch):
     true, found = sketch(), sketch()
     for here, there in ((0, 10), (10, 0)):
