@@ -135,6 +135,11 @@ class Sender:
         return self._delivery.pause
 
     @property
+    def finished(self) -> bool:
+        """Whether the server has closed the run, as it was asked to."""
+        return self._delivery.status is not None and self._delivery.status.finished
+
+    @property
     def received(self) -> int:
         """Frames that the server has, which for a resumed run includes an earlier sender's."""
         return self._delivery.status.received if self._delivery.status else 0
@@ -192,7 +197,7 @@ class Sender:
             try:
                 if self._closed or self.failure:
                     raise SenderError(self.failure or "the sender is closed")
-                if (status := self._delivery.status) and status.finished:
+                if self.finished:
                     raise SenderError("the run has finished")
                 others = {name: np.asarray(each) for name, each in (channels or {}).items()}
                 z, y, x = offset_um
@@ -250,6 +255,10 @@ class Sender:
         if self.answering:
             with suppress(SenderError):
                 self.close("abandoned by the sender")
+        self.detach()
+
+    def detach(self) -> None:
+        """Stop at once and leave the run open, for a later sender to resume."""
         self._closed = True
         self._delivery.stop()
 

@@ -101,7 +101,7 @@ class Frame:
 def checksum(frame: Frame, earlier: int = 0) -> int:
     """Tells movies apart by a sample of each frame. `earlier` is that of the frames before."""
     sample = frame.image.flat[:: frame.image.size // _SAMPLED_VOXELS | 1].astype("<f8")
-    return zlib.crc32(sample, zlib.crc32(np.array(frame.offset_um, "<f8"), earlier))
+    return zlib.crc32(np.array(frame.offset_um, "<f8").tobytes() + sample.tobytes(), earlier)
 
 
 def intensity_column(channel: str) -> str:

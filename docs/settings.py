@@ -51,6 +51,7 @@ def _plan() -> Iterator[str]:
     yield from section("## Top level", plan.Plan)
     tables: dict[str, type[BaseModel]] = {
         "[microscope]": plan.Microscope,
+        "[waiting]": plan.Waiting,
         "[stack]": plan.Stack,
         "[[channels]]": plan.Channel,
         "[[positions]]": plan.Position,

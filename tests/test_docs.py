@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 
-from livelineage.acquisition.microscope.feed import FeedOptions
+from livelineage.acquisition.microscope.options import FeedOptions
 from livelineage.acquisition.notes import Trigger
 from livelineage.acquisition.updates import EVENT, Snapshot, Update
 from livelineage.config import ConfigFile

@@ -16,6 +16,10 @@ class Clock:
         """The time."""
         return time.perf_counter() - self._zero
 
+    def set(self, now: float) -> None:
+        """Go on from a time."""
+        self._zero = time.perf_counter() - now
+
     def wait(self, until: float, news: threading.Event, *, tracking: bool) -> None:
         """Wait a little towards a time. `tracking` says that results are on their way."""
         news.wait(min(until - self.now(), _GLANCE_S))

@@ -48,15 +48,19 @@ class Engine:
     """Saves NDTiff. When a hardware error aborts the acquisition, it goes on in a new data set."""
 
     def __init__(
-        self, folder: Path, name: str, on_plane: Callable[[Image, Plane], None], timeout_s: float
+        self,
+        folder: Path,
+        name: str,
+        on_plane: Callable[[Image, Plane], None],
+        timeout_s: float,
+        on_saved: Callable[[Any], None] = lambda _dataset: None,
     ) -> None:
-        self._folder, self._name, self._on_plane = folder, name, on_plane
+        self._folder, self._name, self._on_plane, self._on_saved = folder, name, on_plane, on_saved
         self._timeout_s = timeout_s
         self._changed = threading.Condition()
         self._awaited: list[Mapping[str, Any]] = []
         self._acquisition: Any = None
         self._ended = threading.Event()
-        self.data_sets: list[Path] = []
 
     def take(self, events: Sequence[Mapping[str, Any]]) -> int:
         """Run the events, and return the number of their images that were not saved."""
@@ -104,7 +108,7 @@ class Engine:
                     ended.set()
                     self._changed.notify()
 
-        acquisition = Acquisition(
+        return Acquisition(
             directory=str(self._folder),
             name=self._name,
             image_process_fn=self._process,
@@ -112,15 +116,15 @@ class Engine:
             notification_callback_fn=notified,
             show_display=False,
         )
-        self.data_sets.append(Path(acquisition.get_dataset().path))
-        return acquisition
 
     def _process(self, image: Image, metadata: dict[str, Any]) -> tuple[Image, dict[str, Any]]:
         with shielded():
             self._on_plane(image, Plane.of_metadata(metadata))
         return image, metadata
 
-    def _saved(self, axes: Mapping[str, Any], _dataset: object) -> None:
+    def _saved(self, axes: Mapping[str, Any], dataset: object) -> None:
+        with shielded():
+            self._on_saved(dataset)
         with self._changed:
             # The engine may add axes of its own, such as the camera.
             if match := next(

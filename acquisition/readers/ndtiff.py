@@ -32,26 +32,32 @@ def find_indices(path: Path) -> list[Path]:
     return []
 
 
-class _Index:
+class Index:
     """Reads an index as it grows. An entry is added only after its plane is written."""
 
-    def __init__(self, file: Path) -> None:
-        self._file, self._read = file, 0
+    def __init__(self, file: Path, offset: int = 0) -> None:
+        self._file, self.offset = file, offset
         self._files: dict[bytes, Path] = {}
 
     def news(self) -> Iterator[Entry]:
+        """The entries from `offset` on."""
+        return (entry for _, entry in self.records())
+
+    def records(self) -> Iterator[tuple[dict[str, Any], Entry]]:
+        """The same, each with all its axes."""
         with self._file.open("rb") as index:
-            index.seek(self._read)
+            index.seek(self.offset)
             while True:
                 axes, name = (index.read(int.from_bytes(index.read(4)[:2], "little")) for _ in "12")
                 fields = index.read(_FIELDS.size)
                 # The Java writer fills a file of zeros, and a killed writer stops anywhere.
                 if not axes or len(fields) < _FIELDS.size or not _FIELDS.unpack(fields)[6]:
                     return
-                self._read = index.tell()
+                self.offset = index.tell()
                 if name not in self._files:
                     self._files[name] = self._file.with_name(name.decode())
-                yield _entry(json.loads(axes), self._files[name], _FIELDS.unpack(fields))
+                named = json.loads(axes)
+                yield named, _entry(named, self._files[name], _FIELDS.unpack(fields))
 
 
 def _entry(axes: dict[str, Any], file: Path, address: tuple[int, ...]) -> Entry:
@@ -62,6 +68,29 @@ def _entry(axes: dict[str, Any], file: Path, address: tuple[int, ...]) -> Entry:
     return Entry(position, time, axes.get("channel", ""), z, file, address)
 
 
+def plane_type(entry: Entry) -> tuple[tuple[int, int], np.dtype[Any]]:
+    """The shape and the type of a plane."""
+    _, width, height, pixel_type, *_ = entry.address
+    if pixel_type == _COLOUR:
+        raise InputError("its images are in colour, which is not read from NDTiff")
+    return (height, width), np.dtype(np.uint8 if pixel_type == _EIGHT_BIT else np.uint16)
+
+
+def read_plane(entry: Entry, out: Image) -> None:
+    """Fill an array with a plane's pixels."""
+    offset, width, height, pixel_type, compression, metadata_at, *_ = entry.address
+    like = (height, width) == out.shape and (pixel_type == _EIGHT_BIT) == (out.itemsize == 1)
+    if not like or compression or pixel_type == _COLOUR:
+        raise InputError(f"plane {entry.z} is of another size or type than the first")
+    with entry.file.open("rb", buffering=0) as file:
+        file.seek(offset)
+        count = file.readinto(out.data)
+        file.seek(metadata_at)
+        # The file is made at its full size, and a plane's metadata follows its pixels.
+        if count != out.nbytes or file.read(1) != b"{":
+            raise InputError(f"{entry.file.name} is truncated")
+
+
 class NDTiffSource(PlaneSource, GrowingSource):
     """One data set, or several that continue one another."""
 
@@ -69,7 +98,7 @@ class NDTiffSource(PlaneSource, GrowingSource):
 
     def __init__(self, path: Path, choices: Choices, *, growing: bool = False) -> None:
         files = find_indices(path)
-        self._indices = [_Index(file) for file in files]
+        self._indices = [Index(file) for file in files]
         parts = [list(index.news()) for index in self._indices]
         entries = [entry for part in parts for entry in part]
         if growing and len({entry.time for entry in entries}) < 2:
@@ -104,24 +133,11 @@ class NDTiffSource(PlaneSource, GrowingSource):
         return bool(news)
 
     def _plane_shape(self, entry: Entry) -> tuple[int, ...]:
-        _, width, height, pixel_type, *_ = entry.address
-        if pixel_type == _COLOUR:
-            raise InputError("its images are in colour, which is not read from NDTiff")
-        self.dtype = np.dtype(np.uint8 if pixel_type == _EIGHT_BIT else np.uint16)
-        return height, width
+        shape, self.dtype = plane_type(entry)
+        return shape
 
     def _read_plane(self, entry: Entry, out: Image) -> None:
-        offset, width, height, pixel_type, compression, metadata_at, *_ = entry.address
-        like = (height, width) == out.shape and (pixel_type == _EIGHT_BIT) == (out.itemsize == 1)
-        if not like or compression or pixel_type == _COLOUR:
-            raise InputError(f"plane {entry.z} is of another size or type than the first")
-        with entry.file.open("rb", buffering=0) as file:
-            file.seek(offset)
-            count = file.readinto(out.data)
-            file.seek(metadata_at)
-            # The file is made at its full size, and a plane's metadata follows its pixels.
-            if count != out.nbytes or file.read(1) != b"{":
-                raise InputError(f"{entry.file.name} is truncated")
+        read_plane(entry, out)
 
     def _metadata(self, entry: Entry) -> Metadata:
         with entry.file.open("rb") as file:

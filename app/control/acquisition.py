@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 
 from livelineage.acquisition.microscope.calibration import Calibration
+from livelineage.acquisition.microscope.journal import FolderJournal
+from livelineage.control import progress
 from livelineage.control.conductor import Conductor, Report
 from livelineage.control.plan import Plan, moves_stage
 from livelineage.control.rig import Rig, open_rig
@@ -12,6 +14,8 @@ from livelineage.errors import ConfigError
 from livelineage.rules import Rule
 from livelineage.toml_file import load_toml
 
+_FIXED = {"interval_s", "stack", "channels", "positions", "dry_run"}  # within one acquisition
+
 
 def acquire(
     plan: Plan,
@@ -19,8 +23,11 @@ def acquire(
     *,
     rig: Rig | None = None,
     stop_requested: Callable[[], bool] = lambda: False,
+    pause_requested: Callable[[], bool] = lambda: False,
 ) -> Report:
     """Take a time-lapse through pycromanager, save it as NDTiff, track it and obey triggers.
+
+    If an acquisition of this plan was killed or paused, it is carried on.
 
     Parameters
     ----------
@@ -31,7 +38,9 @@ def acquire(
     rig
         From `open_rig`, if the microscope is open already.
     stop_requested
-        Asked between stacks.
+        Asked between stacks. It ends the acquisition for good.
+    pause_requested
+        Likewise, but the next call with this plan carries it on.
 
     Raises
     ------
@@ -40,10 +49,17 @@ def acquire(
     """
     plan = plan.changed(rules=[*plan.rules, *rules])
     stage = Stage(plan.stage, _calibration(plan))
-    with nullcontext(rig) if rig else open_rig(plan) as opened:
-        sites = opened.sites(plan)
-        opened.check_disk(plan)
-        return Conductor(plan, opened, stage, sites).run(stop_requested)
+    fixed = plan.model_dump(mode="json", include=_FIXED)
+    journal, conductor = FolderJournal(plan.images / f"{plan.name}.resume", fixed), None
+    try:
+        with nullcontext(rig) if rig else open_rig(plan) as opened:
+            sites = opened.sites(plan, progress.first_place(journal))
+            if not journal.resumed:
+                opened.check_disk(plan)
+            conductor = Conductor(plan, opened, stage, sites, journal)
+            return conductor.run(stop_requested, pause_requested)
+    finally:
+        journal.close(keep=conductor.unfinished if conductor else journal.resumed)
 
 
 def _calibration(plan: Plan) -> Calibration | None:

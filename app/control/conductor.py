@@ -10,15 +10,18 @@ from pathlib import Path
 
 from livelineage.acquisition.microscope.engine import Engine
 from livelineage.acquisition.microscope.errors import MicroscopeError
-from livelineage.acquisition.microscope.feed import FeedOptions
+from livelineage.acquisition.microscope.journal import Journal
+from livelineage.acquisition.microscope.options import FeedOptions
 from livelineage.acquisition.microscope.planes import Plane
+from livelineage.acquisition.spill import Spill
 from livelineage.acquisition.stream import explain
+from livelineage.control import progress
 from livelineage.control.firing import Firing
 from livelineage.control.link import Link
 from livelineage.control.plan import Plan
 from livelineage.control.responses import Responses
 from livelineage.control.rig import Rig
-from livelineage.control.site import Site
+from livelineage.control.site import Events, Site
 from livelineage.control.stage import Stage
 from livelineage.rules import Call, ExtraStack
 
@@ -39,62 +42,79 @@ class Report:
     """Whether it was asked to stop before its end."""
     problems: list[str]
     """Why a position was not tracked in full."""
+    resumable: bool
+    """Whether running the plan again would go on imaging, or have the rest tracked."""
 
 
 class Conductor:
     """The plan's own stacks come first. Only this thread touches the microscope."""
 
-    def __init__(self, plan: Plan, rig: Rig, stage: Stage, sites: list[Site]) -> None:
-        self._plan, self._rig, self._clock = plan, rig, rig.clock
+    def __init__(
+        self, plan: Plan, rig: Rig, stage: Stage, sites: list[Site], journal: Journal
+    ) -> None:
+        self._plan, self._rig, self._clock, self._journal = plan, rig, rig.clock, journal
         self._sites = {site.name: site for site in sites}
         self._inbox: deque[Firing] = deque()
         self._errands: deque[Firing] = deque()  # triggers that need the microscope's time
         self._news = threading.Event()
         self._missing = self._empty = 0
+        self._reason: str | None = None  # why it was ended early
+        self.unfinished = True
+        """Whether there is still something to image or to track."""
+        progress.set_clock(journal, rig.clock)
+        waiting = plan.waiting
         options = FeedOptions(
             plan.name,
             plan.server,
+            plan.key,
             rig.pixel_size_um(plan),
             calibration=stage.calibration,
             interval_s=plan.interval_s,
             images=str(plan.images.absolute()),
+            memory_limit=int(waiting.memory_gb * 1e9),
+            spill=Spill(waiting.folder, int(waiting.spill_gb * 1e9), int(waiting.reserve_gb * 1e9)),
             timeout_s=plan.server_timeout_s,
         )
         planned = (Plane.of_event(event) for site in sites for event in site.next_events())
-        self._link = Link(planned, None, options, plan.rules, self._deliver, rig.clock)
-        self._engine = Engine(
-            plan.images, plan.name, self._link.feed.add, plan.microscope.timeout_s
-        )
-        self._responses = Responses(plan, rig, stage, self._link, self._engine.take)
+        self._link = Link(planned, None, options, plan.rules, self._deliver, rig.clock, journal)
+        feed, timeout_s = self._link.feed, plan.microscope.timeout_s
+        self._engine = Engine(plan.images, plan.name, feed.add, timeout_s, feed.saved)
+        self._responses = Responses(plan, rig, stage, self._link, self._expose)
 
-    def run(self, stop_requested: Callable[[], bool]) -> Report:
+    def run(self, stop: Callable[[], bool], pause: Callable[[], bool]) -> Report:
         """Image until the plan's end. The images are closed before the server is waited for."""
-        reason, sites = None, list(self._sites.values())
-        start = self._clock.now()
-        for site in sites:
-            site.schedule.start_s = start
+        sites, feed, paused = list(self._sites.values()), self._link.feed, None
+        self._reason = progress.begin(self._journal, sites, feed)
         try:
-            while self._planned_due < math.inf and not stop_requested():
+            while self._planned_due < math.inf and not (stop() or pause()):
                 self._step()
-            reason = "stopped by the user" if self._planned_due < math.inf else None
-            if reason is None and self._plan.rules:  # the last stack's triggers count too
-                self._link.stop_rules()
-                self._obey_all()
+            if self._planned_due == math.inf:
+                if self._plan.rules:  # the last stack's triggers count too
+                    self._link.stop_rules()
+                    self._obey_all()
+            elif pause():
+                paused = "the acquisition was paused"
+            else:
+                self._reason = "stopped by the user"
+        except Exception as error:
+            paused = explain(error)
+            raise
         except BaseException as error:
-            reason = explain(error)
+            self._reason = explain(error)
             raise
         finally:
             self._engine.close()
             self._park(sites[0])
-            problems = self._end(reason)
+            problems = self._end(paused)
         return Report(
-            [feed.name for feed in self._link.feed.positions.values()],
-            self._engine.data_sets,
+            [each.name for each in feed.positions.values()],
+            feed.images.folders,
             sum(site.stacks for site in sites),
             sum(site.extras for site in sites),
             self._missing,
-            reason is not None,
+            bool(paused or self._reason),
             problems,
+            self.unfinished,
         )
 
     @property
@@ -150,6 +170,14 @@ class Conductor:
     def _obey(self, firing: Firing) -> None:
         prepare = partial(self._responses.prepare, self._sites[firing.position])
         firing.obey(prepare, self._clock.now(), dry_run=self._plan.dry_run)
+        self._save()
+
+    def _save(self) -> None:
+        progress.save(self._journal, self._sites.values(), self._clock, self._reason)
+
+    def _expose(self, events: Events) -> int:
+        self._save()  # first, so that no restart spends the same light or axes again
+        return self._engine.take(events)
 
     def _take_planned(self, site: Site, now: float) -> None:
         rests = site.schedule.rests(now, site.wanted)
@@ -164,7 +192,7 @@ class Conductor:
         events = site.next_events()
         site.schedule.took(now)
         site.stacks, site.visited = site.stacks + 1, site.place
-        missing = self._engine.take(events)
+        missing = self._expose(events)
         self._link.feed.flush()
         if missing:
             self._report(site, f"{missing} plane(s) of time point {site.stacks - 1} were not saved")
@@ -188,9 +216,20 @@ class Conductor:
         except Exception as error:
             self._report(site, f"the stage did not return: {explain(error)}")
 
-    def _end(self, reason: str | None) -> list[str]:
+    def _end(self, paused: str | None) -> list[str]:
         self._link.stop_rules()
-        for site in self._sites.values():
-            site.stop("the acquisition ended")
-        self._obey_all()
-        return self._link.feed.close(reason)
+        if paused:
+            self._read_inbox()
+            for firing in self._errands:
+                firing.record("declined", paused)
+        else:
+            for site in self._sites.values():
+                site.stop("the acquisition ended")
+            self._obey_all()
+        self._save()
+        feed = self._link.feed
+        problems = feed.close(paused or self._reason, hurry=bool(paused))
+        senders = [each.sender for each in feed.positions.values() if each.sent]
+        owing = any(not (sender.finished or sender.failure) for sender in senders)
+        self.unfinished = bool(paused) or owing
+        return problems

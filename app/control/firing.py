@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from livelineage.acquisition.microscope.feed import PositionFeed
+from livelineage.acquisition.microscope.position import PositionFeed
 from livelineage.acquisition.notes import MAX_TEXT, Outcome, Trigger
 from livelineage.acquisition.stream import explain
 from livelineage.rules.evaluator import Cause
@@ -59,16 +59,22 @@ class Firing:
         level = logging.INFO if outcome in ("done", "dry_run") else logging.WARNING
         parts = self.feed.name, self.time_s, self.rule.name, self.cause.text, outcome, detail
         _log.log(level, "%s at %.0f s, rule %r (%s) %s: %s", *parts)
-        self.feed.sender.note(
-            Trigger(
-                number=self.number,
-                rule=self.rule.name,
-                t=self.cause.t,
-                track_id=self.cause.track_id,
-                cause=self.cause.text[:MAX_TEXT],
-                time_s=self.time_s,
-                latency_ms=1000 * self.latency_s,
-                outcome=outcome,
-                detail=detail[:MAX_TEXT],
-            )
+        self.feed.note(self._note(outcome, detail))
+
+    def foresee(self) -> None:
+        """Leave a record in case the process dies before there is an outcome."""
+        detail = "the acquisition was killed before it knew the outcome; it is not repeated"
+        self.feed.note(self._note("failed", detail), unless_replaced=True)
+
+    def _note(self, outcome: Outcome, detail: str) -> Trigger:
+        return Trigger(
+            number=self.number,
+            rule=self.rule.name,
+            t=self.cause.t,
+            track_id=self.cause.track_id,
+            cause=self.cause.text[:MAX_TEXT],
+            time_s=self.time_s,
+            latency_ms=1000 * self.latency_s,
+            outcome=outcome,
+            detail=detail[:MAX_TEXT],
         )

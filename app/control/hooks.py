@@ -11,7 +11,8 @@ from livelineage.acquisition.microscope.calibration import Calibration
 from livelineage.acquisition.microscope.clock import Clock
 from livelineage.acquisition.microscope.engine import shielded
 from livelineage.acquisition.microscope.errors import MicroscopeError
-from livelineage.acquisition.microscope.feed import FeedOptions
+from livelineage.acquisition.microscope.journal import Journal
+from livelineage.acquisition.microscope.options import FeedOptions
 from livelineage.acquisition.microscope.planes import Plane
 from livelineage.acquisition.stream import Image, explain
 from livelineage.control.firing import Firing
@@ -43,7 +44,7 @@ class _Hook:
         if calibration is not None:
             settings = replace(settings, calibration=load_toml(Path(calibration), Calibration))
         self._dry_run = dry_run
-        self._link = Link(planned, channel, settings, rules, self._obey, Clock())
+        self._link = Link(planned, channel, settings, rules, self._obey, Clock(), Journal())
         self.problems: list[str] = []
         """After `close`: why a position was not tracked in full."""
 
@@ -105,6 +106,11 @@ class Hook(_Hook):
         with shielded():
             self._link.feed.add(image, Plane.of_metadata(metadata))
         return image, metadata
+
+    def saved(self, _axes: Mapping[str, Any], dataset: object) -> None:
+        """As `image_saved_fn`, it lets stacks that found no room be sent from the saved images."""
+        with shielded():
+            self._link.feed.saved(dataset)
 
 
 class MDAHook(_Hook):

@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from livelineage.acquisition.microscope.clock import Clock
 from livelineage.acquisition.microscope.errors import MicroscopeError
-from livelineage.acquisition.microscope.feed import Feed, FeedOptions
+from livelineage.acquisition.microscope.feed import Feed
+from livelineage.acquisition.microscope.journal import Journal
 from livelineage.acquisition.microscope.layout import read_layouts
+from livelineage.acquisition.microscope.options import FeedOptions
 from livelineage.acquisition.microscope.planes import Plane
 from livelineage.control.aim import Aim
 from livelineage.control.firing import DeclinedError, Firing, Order
@@ -31,6 +33,7 @@ class Link:
         rules: Sequence[Rule],
         deliver: Callable[[Firing], None],
         clock: Clock,
+        journal: Journal,
     ) -> None:
         layouts = read_layouts(planned, channel, options.view)
         measured = {name for layout in layouts.values() for name in layout.others}
@@ -41,7 +44,7 @@ class Link:
                     f"measured beside the nuclei's are {sorted(measured)}"
                 )
         self._timeout_s, self._last_call = options.timeout_s, math.inf
-        self.feed = Feed(layouts, options, clock)
+        self.feed = Feed(layouts, options, clock, journal)
         self._greet()
         self.watchers = {name: Watcher(self.feed, name, rules, deliver) for name in layouts}
 
@@ -76,17 +79,23 @@ class Link:
 
     def _greet(self) -> None:
         """A refusal is an error while the user is still there; an absent server may yet start."""
-        positions, deadline = self.feed.positions.values(), time.monotonic() + _GREETING_S
-        while time.monotonic() < deadline:
-            if all(each.sender.answering or each.sender.failure for each in positions):
+        positions, began = self.feed.positions.values(), time.monotonic()
+        senders = [each.sender for each in positions]
+        while waiting := [each for each in senders if not (each.answering or each.failure)]:
+            # A server may need a moment to see that the sender before this one is dead.
+            patience = 3 if any(each.pause for each in waiting) else 1
+            if time.monotonic() > began + patience * _GREETING_S:
                 break
             time.sleep(0.005)
-        if refusal := next(filter(None, (each.sender.failure for each in positions)), None):
+        refusal = next(filter(None, (each.failure for each in senders)), None)
+        if refusal and not self.feed.journal.resumed:
             self.feed.abandon()
             raise MicroscopeError(refusal)
         for each in positions:
-            if not each.sender.answering:
+            each.catch_up()
+            if not (each.sender.answering or each.sender.failure):
                 each.report(
-                    f"no server answers at {each.sender.endpoint}; stacks wait in memory until "
+                    each.sender.pause
+                    or f"no server answers at {each.sender.endpoint}; stacks wait until "
                     "`livelineage serve` is started"
                 )

@@ -104,6 +104,19 @@ class StageLimits(Table):
     """The file that `livelineage calibrate` writes."""
 
 
+class Waiting(Table):
+    """Stacks that wait for the server. What fits nowhere is sent later from the saved images."""
+
+    memory_gb: Positive = 4.0
+    """In memory, for all positions together."""
+    spill_gb: NonNegative = 256.0
+    """On disk, likewise."""
+    reserve_gb: NonNegative = 5.0
+    """This much stays free on that disk."""
+    folder: File | None = None
+    """Where; the user's cache folder if unset."""
+
+
 class Plan(Table):
     """Paths are relative to the plan's file."""
 
@@ -117,6 +130,8 @@ class Plan(Table):
     """From the first stack to the last."""
     server: str = protocol.DEFAULT_ENDPOINT
     """Where `livelineage serve` listens."""
+    key: File | None = None
+    """This computer's file from `livelineage keys`, for a server on another."""
     server_timeout_s: Seconds = 30.0
     """After the last stack, how long to put up with a silent server."""
     light_budget: NonNegative = 1.0
@@ -124,6 +139,7 @@ class Plan(Table):
     dry_run: bool = False
     """Take the plan's stacks and record the triggers, but obey none."""
     microscope: Microscope = Microscope()
+    waiting: Waiting = Waiting()
     stack: Stack
     channels: Annotated[list[Channel], Field(min_length=1, max_length=MAX_CHANNELS + 1)]
     positions: list[Position] = Field([], max_length=protocol.MAX_OPEN_RUNS)

@@ -33,8 +33,11 @@ class Rig:
             return float(size)
         raise MicroscopeError("Micro-Manager knows no pixel size; give microscope.pixel_size_um")
 
-    def sites(self, plan: Plan) -> list[Site]:
-        """The plan's positions, once it is clear that the microscope can image them."""
+    def sites(self, plan: Plan, start: Floats | None = None) -> list[Site]:
+        """The plan's positions, once it is clear that the microscope can image them.
+
+        A plan that has none is imaged at `start`, or else where the stage is.
+        """
         self._check_channels(plan)
         here = self.stage_position()
         if np.isnan(here[0]) and (plan.positions or plan.stage):
@@ -42,7 +45,7 @@ class Rig:
         if np.isnan(here[2]) and (plan.positions or plan.stack.planes > 1):
             raise MicroscopeError("the plan has positions or planes, but there is no focus drive")
         places = {each.name: np.array([each.x_um, each.y_um, each.z_um]) for each in plan.positions}
-        for name, place in (places := places or {"0": here}).items():
+        for name, place in (places := places or {"0": here if start is None else start}).items():
             if not Stage(plan.stage, None).allows(place, depth_of(plan)):
                 raise MicroscopeError(
                     f"the stack of position {name!r}, {depth_of(plan):g} um deep around "

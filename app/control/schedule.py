@@ -44,6 +44,22 @@ class Schedule:
         self._anchor = now
         return missed
 
+    def skip(self, now: float) -> int:
+        """Pass the planned stacks that are a whole interval late, and return their number."""
+        reached = min(int((now - self.start_s) / self._interval_s), self._time_points)
+        missed = max(reached - self._next, 0)
+        self._next += missed
+        return missed
+
+    def checkpoint(self) -> list[float]:
+        """Where it stands."""
+        return [self.start_s, self._next, self._anchor, self._last]
+
+    def restore(self, checkpoint: Sequence[float]) -> None:
+        """Go on from a checkpoint."""
+        self.start_s, upcoming, self._anchor, self._last = checkpoint
+        self._next = int(upcoming)
+
     def took(self, now: float) -> None:
         """Note that a tracked stack begins."""
         self._last = now

@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 
 from livelineage.acquisition.microscope.calibration import Floats
+from livelineage.acquisition.microscope.position import PositionFeed
 from livelineage.control.firing import Firing
 from livelineage.control.plan import Channel, Plan
 from livelineage.control.schedule import Schedule
 from livelineage.rules import Interval
+from livelineage.rules.evaluator import Cause
 
 Events = list[dict[str, Any]]
 
@@ -30,6 +32,13 @@ class Hold:
         """Record what the microscope did in all."""
         detail = f"interval {self.action.interval_s:g} s changed {self.stacks} stack(s)"
         self.firing.record("done", f"{detail}, until {reason}")
+
+    def checkpoint(self) -> list[Any]:
+        """What `Site.restore` needs of it."""
+        firing = self.firing
+        times = firing.time_s, firing.latency_s, firing.deadline_s
+        cause = astuple(firing.cause)
+        return [firing.rule.name, firing.number, cause, times, self.until_s, self.stacks]
 
 
 class Site:
@@ -88,6 +97,28 @@ class Site:
         for hold in self.holds:
             hold.end(reason)
         self.holds = []
+
+    def checkpoint(self) -> dict[str, Any]:
+        """All that a restarted acquisition needs, in a form that JSON can hold."""
+        return {
+            "places": [self.start.tolist(), self.place.tolist(), self.visited.tolist()],
+            "counts": [self.stacks, self.extras, self.stopped, self.stack_s, self.light_ms],
+            "schedule": self.schedule.checkpoint(),
+            "holds": [hold.checkpoint() for hold in self.holds],
+        }
+
+    def restore(self, checkpoint: Mapping[str, Any], feed: PositionFeed) -> None:
+        """Go on from a checkpoint."""
+        self.start, self.place, self.visited = np.array(checkpoint["places"])
+        self.stacks, self.extras, self.stopped, self.stack_s, self.light_ms = checkpoint["counts"]
+        self.schedule.restore(checkpoint["schedule"])
+        if self.stopped:
+            self.schedule.stop()
+        rules = {rule.name: rule for rule in self._plan.rules}
+        for name, number, cause, times, until_s, stacks in checkpoint["holds"]:
+            if (rule := rules.get(name)) and isinstance(rule.do, Interval):
+                firing = Firing(number, rule, Cause(*cause), self.name, feed, *times)
+                self.holds.append(Hold(firing, rule.do, until_s, stacks))
 
     def next_events(self) -> Events:
         """The events of the next tracked stack."""

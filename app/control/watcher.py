@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Callable, Sequence
-from itertools import count
 
 from livelineage.acquisition import SenderError, Subscription
 from livelineage.acquisition.microscope.feed import Feed
@@ -26,14 +25,15 @@ class Watcher:
     ) -> None:
         self._position, self._feed, self._clock = position, feed.positions[position], feed.clock
         self._evaluators, self._deliver = list(map(Evaluator, rules)), deliver
-        self._numbers = count()
+        self._journal, self._page = feed.journal, f"rules-{self._feed.index}"
         self._faulty: set[str] = set()
         self._stopped = False
-        self._seen = 0
+        self._seen, self._seen_s, self._fired = 0, -math.inf, 0
         self.aim: Aim | None = None
         """At the newest frame."""
         self.divided: dict[int, float] = {}
         """When each track was seen to end in a division."""
+        self._restore()
         self._thread = threading.Thread(target=self._run, name="livelineage-rules", daemon=True)
         if rules:
             self._thread.start()
@@ -41,9 +41,9 @@ class Watcher:
     @property
     def expecting(self) -> bool:
         """Whether a live server is still working on a stack, or the rules are."""
-        sender = self._feed.sender
-        seen = self._seen if self._thread.is_alive() else sender.tracked
-        return sender.answering and seen < self._feed.sent
+        sender, last = self._feed.sender, self._feed.last
+        unseen = self._thread.is_alive() and last and self._seen_s < (last.time_s or 0)
+        return sender.answering and bool(sender.backlog or unseen)
 
     def stop(self, timeout_s: float) -> None:
         """Fire no more. A function that hangs is left behind."""
@@ -54,18 +54,44 @@ class Watcher:
     def _run(self) -> None:
         sender = self._feed.sender
         try:
-            with Subscription(sender.endpoint, token=sender.token) as updates:
+            with Subscription(
+                sender.endpoint, token=sender.token, key=sender.key, start=self._seen
+            ) as updates:
                 while not (self._stopped or updates.finished):
-                    if (update := updates.get(0.1)) and update.provisional:
-                        self._apply(update, update.provisional)
-                        self._seen = update.index + 1
+                    if (update := updates.get(0.1)) and (newest := update.provisional):
+                        self._fire(self._judge(update, newest), update.index + 1, newest.time_s)
         except (SenderError, ValueError) as error:
             self._feed.report(f"the rules have stopped: {explain(error)}")
 
-    def _apply(self, update: Update, newest: Snapshot) -> None:
+    def _fire(self, firings: list[Firing], seen: int, time_s: float | None) -> None:
+        """What fires is on disk before it acts, so that no restart can repeat it."""
+        for firing in firings:
+            firing.foresee()
+        safe = True
+        if self._journal.key:
+            memory = {each.rule.name: each.checkpoint() for each in self._evaluators}
+            state = seen, time_s or 0, self._fired, memory, list(self.divided.items())
+            safe = self._journal.write(self._page, state, durably=bool(firings))
+        for firing in firings:
+            if safe:
+                self._deliver(firing)
+            else:
+                firing.record("declined", "it cannot be written down, so a restart could repeat it")
+        self._seen, self._seen_s = seen, time_s or 0
+
+    def _restore(self) -> None:
+        if state := self._journal.read(self._page):
+            self._seen, self._seen_s, self._fired, memory, divided = state
+            self.divided = dict(divided)
+            for evaluator in self._evaluators:
+                if evaluator.rule.name in memory:
+                    evaluator.restore(memory[evaluator.rule.name])
+
+    def _judge(self, update: Update, newest: Snapshot) -> list[Firing]:
+        firings = []
         self.aim = Aim(newest, update.predicted, self._feed.sender.stream)
         self._note_divisions(newest)
-        taken = self._feed.ended_s.get(newest.t, 0.0)
+        taken = self._feed.ended_s.get(newest.time_s, newest.time_s or 0.0)
         usual_expiry = max(_LEAST_EXPIRY_S, self._feed.sender.stream.interval_s or 0)
         for evaluator in self._evaluators:
             rule = evaluator.rule
@@ -80,9 +106,11 @@ class Watcher:
                         self._feed.report(f"rule {rule.name!r} failed: {error!r}")
                     continue
                 for cause in causes:
-                    now, number = self._clock.now(), next(self._numbers)
-                    where = self._position, self._feed
-                    self._deliver(Firing(number, rule, cause, *where, now, now - taken, deadline))
+                    now, where = self._clock.now(), (self._position, self._feed)
+                    times = now, now - taken, deadline
+                    firings.append(Firing(self._fired, rule, cause, *where, *times))
+                    self._fired += 1
+        return firings
 
     def _note_divisions(self, frame: Snapshot) -> None:
         divisions = frame.events[frame.events["kind"] == "division"]
