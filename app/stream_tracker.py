@@ -17,7 +17,7 @@ from livelineage.tracker.results import NUCLEUS, FinalFrame, FrameResult, Nuclei
 
 if TYPE_CHECKING:
     from livelineage.tracker import Device, Tracker
-    from livelineage.tracker.tracker import StageTimer
+    from livelineage.tracker.lookahead import StageTimer
 
 _Result = TypeVar("_Result", FrameResult, FinalFrame)
 

@@ -6,12 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from livelineage.classifiers.dense import forward
+
 Table = NDArray[np.float32]
 
-# BLAS multiplies matrices this small on the calling thread and in cache, so a row's result
-# does not depend on the number of threads or of other rows.
-_BLOCK = 32
-_BATCH = 32 * _BLOCK
 LIMIT = 6  # standard deviations; features beyond it are clipped, not extrapolated
 
 
@@ -32,15 +30,10 @@ class Network:
 
     def __call__(self, features: NDArray[np.floating[Any]]) -> Table:
         """Return a row of outputs for each row of features."""
-        outputs = np.empty((len(features), len(self.biases[-1])), np.float32)
-        for first in range(0, len(features), _BATCH):
-            rows = self.standardise(features[first : first + _BATCH])
-            values = np.zeros((-(-len(rows) // _BLOCK), _BLOCK, rows.shape[1]), np.float32)
-            values.reshape(-1, rows.shape[1])[: len(rows)] = rows
-            for layer, (weights, biases) in enumerate(zip(self.weights, self.biases, strict=True)):
-                if layer:
-                    np.maximum(values, 0, out=values)
-                values = values @ weights
-                values += biases
-            outputs[first : first + _BATCH] = values.reshape(-1, outputs.shape[1])[: len(rows)]
-        return outputs
+        columns = np.ascontiguousarray(features.T, np.float32)
+        mean, gain, *layers = (
+            np.ascontiguousarray(part, np.float32)
+            for part in (self.mean, 1 / self.scale, *self.weights, *self.biases)
+        )
+        depth = len(self.weights)
+        return forward(columns, mean, gain, LIMIT, tuple(layers[:depth]), tuple(layers[depth:]))

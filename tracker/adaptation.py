@@ -18,6 +18,8 @@ from livelineage.tracker.window import history
 _FOLLOWING = 0.3  # share of the way to a frame's medians that the typical nucleus moves
 _FEW = 5  # this few nuclei could be clusters, or the dirt that was there before the specimen
 _CONVINCING = 0.35  # merit that a new size needs to replace one that was found before
+_SETTLING = 10  # frames that the typical nucleus takes to forget the first survey's rough guess
+_LARGE = 1 << 25  # voxels from which it pays to keep the focus, and segment many frames at once
 _PATIENCE = 128  # most frames between surveys while in doubt
 
 
@@ -28,8 +30,8 @@ def typical_nucleus(
     field: Field,
     settings: Detection,
     appearance: Network,
-) -> Population:
-    """The population to filter this frame for. While in doubt, survey ever more rarely."""
+) -> tuple[Population, Population]:
+    """The frame's population and focus. While in doubt, survey ever more rarely."""
     known, doubts = memory.population, memory.doubts
     due = doubts > 1 and (doubts & (doubts - 1) == 0 or doubts % _PATIENCE == 0)
     if known is None or due:
@@ -41,24 +43,30 @@ def typical_nucleus(
             lost = not memory.layers[-1].shown.any() and best in alike
             best = best if best.merit > bar or lost else None
         if best:
-            memory.population = memory.promised = best.population
-    typical, memory.promised = memory.promised, memory.population
+            memory.population = memory.promised = memory.focus = best.population
+    typical, focus, memory.promised = memory.promised, memory.focus, memory.population
+    if typical and focus and memory.promised:
+        steady = frame.pixels.size >= _LARGE and memory.layers[-1].t >= _SETTLING
+        if not (steady and focus.resembles(memory.promised)):
+            memory.focus = memory.promised
+        return typical, focus
     # With no nucleus in sight, a peak that nothing reaches gives an empty frame.
-    unknown = 8 * float(frame.voxel_size[2])
-    return typical or Population(unknown, unknown, peak=1e30)
+    radius = 8 * float(frame.voxel_size[2])
+    unknown = Population(radius, radius, peak=1e30)
+    return unknown, unknown
 
 
 def prediction(memory: Memory, pace: float) -> Prediction:
     """Carry the newest frame's nuclei ahead by `pace` times the last interval."""
     layer = memory.layers[-1]
-    nodes, past = layer.nodes.take(layer.shown), layer.history[layer.shown]
+    nuclei = np.flatnonzero(layer.shown)
+    nodes, past = layer.nodes.take(nuclei), layer.history.take(nuclei, axis=0)
     # One jump does not foretell another, and a move foretells little of a much longer one.
     momentum = 0.8 * (memory.jumps != 1) * min(pace, 2)
     moves = momentum * (past[:, history.TISSUE_MOVE] + 0.3 * past[:, history.OWN_MOVE])
     peaks, volumes = (
         np.exp(nodes.measures[:, column], dtype=np.float64) for column in (PEAK, VOLUME)
     )
-    nuclei = np.flatnonzero(layer.shown)
     return Prediction(layer.nodes.centres, nuclei, moves, nodes.covariances, peaks, volumes)
 
 

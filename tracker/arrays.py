@@ -10,24 +10,44 @@ Ints = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
 
 
+def quantile(values: Floats, share: float | tuple[float, ...]) -> Any:
+    """NumPy's quantile of each column, by a plain sort, which is several times as fast."""
+    ordered = np.sort(values.T).T
+    place = np.multiply(share, len(values) - 1)
+    low, high = ordered[np.floor(place).astype(int)], ordered[np.ceil(place).astype(int)]
+    return low + (high - low) * (place % 1).astype(ordered.dtype)
+
+
 def weighted_median(values: Floats, weights: Floats) -> Floats:
     """The median of each column, with a weight for each row."""
-    order = np.argsort(values, axis=0)
-    below = np.cumsum(weights[order], axis=0)
-    middle = (below < below[-1] / 2).sum(axis=0, keepdims=True)
-    median: Floats = np.take_along_axis(values, np.take_along_axis(order, middle, 0), 0)[0]
-    return median
+    order = np.argsort(values.T)
+    below = np.cumsum(weights.take(order), axis=1)
+    middle, columns = (below < below[:, -1:] / 2).sum(axis=1), np.arange(len(order))
+    return np.asarray(values[order[columns, middle], columns])
+
+
+def pick(values: Floats, rows: Ints) -> NDArray[np.float32]:
+    """Some rows, laid out as in a `table`, where arithmetic on a few long columns is fast."""
+    if len(rows) < len(values):
+        return np.asfortranarray(values.take(rows, axis=0), np.float32)
+    return np.ascontiguousarray(values.T, np.float32).take(rows, axis=-1).T
 
 
 def table(*columns: Floats | Ints | Flags | float) -> NDArray[np.float32]:
     """Put columns, blocks of columns and constants side by side. The first is no constant."""
-    widths = [np.shape(column)[1] if np.ndim(column) == 2 else 1 for column in columns]
-    result = np.empty((sum(widths), np.shape(columns[0])[0]), np.float32)
+    blocks = [np.asarray(column).T for column in columns]
+    widths = [len(block) if block.ndim == 2 else 1 for block in blocks]
+    result = np.empty((sum(widths), blocks[0].shape[-1]), np.float32)
     first = 0
-    for column, width in zip(columns, widths, strict=True):
-        result[first : first + width] = np.transpose(column)
+    for block, width in zip(blocks, widths, strict=True):
+        result[first : first + width] = block
         first += width
     return result.T
+
+
+def norms(vectors: Floats, axis: int = 1) -> Floats:
+    """The length of each vector."""
+    return np.asarray(np.sqrt(np.square(vectors).sum(axis=axis)))
 
 
 def sigmoid(logit: Floats) -> Floats:

@@ -2,51 +2,52 @@
 
 from math import sqrt
 
-from livelineage.tracker.device.kernel import Array, compiled
+from livelineage.tracker.device.kernel import Array, inlined
 
 
-@compiled
+@inlined
 def diagonalise(matrix: Array, axes: Array) -> None:
     """Jacobi's method in place: leaves eigenvalues on the diagonal, eigenvectors in rows."""
+    # Each turn rotates axes p and q, and then renames the three, so that all stays in registers.
+    pp, qq, rr = matrix[0, 0], matrix[1, 1], matrix[2, 2]
+    pq, pr, qr = matrix[0, 1], matrix[0, 2], matrix[1, 2]
+    pz, py, px, qz, qy, qx, rz, ry, rx = 1.0, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0, 1.0
+    for turn in range(15):
+        if abs(pq) > 1e-9 * (pp + qq):
+            root = sqrt((qq - pp) * (qq - pp) + 4 * pq * pq)
+            adjacent = abs(qq - pp) + root
+            opposite = 2 * pq if qq >= pp else -2 * pq
+            scale = 1 / sqrt(2 * root * adjacent)
+            cosine = adjacent * scale
+            sine = opposite * scale
+            pp -= opposite / adjacent * pq
+            qq += opposite / adjacent * pq
+            pq = 0.0
+            pr, qr = cosine * pr - sine * qr, sine * pr + cosine * qr
+            pz, qz = cosine * pz - sine * qz, sine * pz + cosine * qz
+            py, qy = cosine * py - sine * qy, sine * py + cosine * qy
+            px, qx = cosine * px - sine * qx, sine * px + cosine * qx
+        pp, qq, rr, pq, pr, qr = qq, rr, pp, qr, pq, pr
+        pz, py, px, qz, qy, qx, rz, ry, rx = qz, qy, qx, rz, ry, rx, pz, py, px
+        if turn % 3 == 2 and abs(pq) + abs(pr) + abs(qr) < 1e-9 * (pp + qq + rr):
+            break
     for i in range(3):
         for j in range(3):
-            axes[i, j] = 1.0 if i == j else 0.0
-    for step in range(15):
-        p = step % 3
-        q = (p + 1) % 3
-        r = (p + 2) % 3
-        off = matrix[p, q]
-        if abs(off) > 1e-9 * (matrix[p, p] + matrix[q, q]):
-            theta = (matrix[q, q] - matrix[p, p]) / (2 * off)
-            tangent = (1.0 if theta >= 0 else -1.0) / (abs(theta) + sqrt(theta * theta + 1))
-            cosine = 1 / sqrt(tangent * tangent + 1)
-            sine = tangent * cosine
-            matrix[p, p] -= tangent * off
-            matrix[q, q] += tangent * off
-            matrix[p, q] = 0.0
-            matrix[q, p] = 0.0
-            first = matrix[r, p]
-            second = matrix[r, q]
-            matrix[r, p] = cosine * first - sine * second
-            matrix[r, q] = sine * first + cosine * second
-            matrix[p, r] = matrix[r, p]
-            matrix[q, r] = matrix[r, q]
-            for j in range(3):
-                first = axes[p, j]
-                second = axes[q, j]
-                axes[p, j] = cosine * first - sine * second
-                axes[q, j] = sine * first + cosine * second
+            matrix[i, j] = 0.0
+    matrix[0, 0], matrix[1, 1], matrix[2, 2] = pp, qq, rr
+    axes[0, 0], axes[0, 1], axes[0, 2] = pz, py, px
+    axes[1, 0], axes[1, 1], axes[1, 2] = qz, qy, qx
+    axes[2, 0], axes[2, 1], axes[2, 2] = rz, ry, rx
 
 
-@compiled
+@inlined
 def ranked_axis(diagonal: Array, rank: int, flat: bool) -> int:
     """Index of the longest (rank 0) to shortest (rank 2) axis. In 2D, z always comes last."""
     found = 0
     for i in range(int(flat), 3):
         longer = 0
         for j in range(int(flat), 3):
-            if diagonal[j, j] > diagonal[i, i] or (diagonal[j, j] == diagonal[i, i] and j < i):
-                longer += 1
-        if longer == rank:
-            found = i
+            tied = (diagonal[j, j] == diagonal[i, i]) & (j < i)
+            longer += int((diagonal[j, j] > diagonal[i, i]) | tied)
+        found += i * int(longer == rank)
     return found

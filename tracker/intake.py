@@ -12,7 +12,7 @@ from livelineage.tracker.errors import FrameError
 from livelineage.tracker.settings import Crop
 
 SMALLEST_SIDE = 8
-MOST_VOXELS = 2**31 - 1  # voxels are numbered in 32 bits
+MOST_VOXELS = 2**33  # sixteen stacks of 128 planes from a 2048 × 2048 camera
 
 
 @dataclass(frozen=True)

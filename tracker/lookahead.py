@@ -1,24 +1,69 @@
-"""Segmenting the next frame on another thread while this one is linked."""
+"""Segmenting frames before their turn, while earlier ones are linked."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
-from livelineage.tracker.segmentation.resampling import Frame
-from livelineage.tracker.segmentation.view import View
+import numpy as np
+from numpy.typing import ArrayLike
+
+from livelineage.tracker.device.base import Device
+from livelineage.tracker.intake import Geometry
+from livelineage.tracker.segmentation.filtering import band_pass
+from livelineage.tracker.segmentation.population import Population
+from livelineage.tracker.segmentation.resampling import load
+from livelineage.tracker.segmentation.view import Field, View, segment
+from livelineage.tracker.settings import Detection
+
+StageTimer = Callable[[str], AbstractContextManager[Any]]
 
 
-class Lookahead:
-    """Work done early for one image. It only saves time: results never depend on it."""
+@dataclass(frozen=True)
+class Recipe:
+    """All that a frame's supervoxels depend on, besides its pixels. It changes seldom."""
 
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="lookahead")
-        self._pending: tuple[object, Future[tuple[Frame, View]]] | None = None
+    focus: Population
+    geometry: Geometry = field(compare=False)
+    detection: Detection = field(compare=False)
 
-    def start(self, image: object, work: Callable[[], tuple[Frame, View]]) -> None:
-        """Begin the work for an image."""
-        self._pending = image, self._thread.submit(work)
+    def apply(
+        self, device: Device, image: ArrayLike, t: int, stage: StageTimer = nullcontext
+    ) -> View:
+        """Filter and segment frame `t`, or raise FrameError."""
+        geometry, focus = self.geometry, self.focus
+        with stage("filter"):
+            frame = load(geometry.cut(np.asarray(image), t), geometry.voxel_size)
+            filtered = band_pass(device, frame, focus.radii, self.detection.background)
+        with stage("supervoxels"):
+            place = Field(geometry.voxel_size, geometry.corner, geometry.mask)
+            return segment(device, filtered, place, focus, self.detection)
 
-    def take(self, image: object) -> tuple[Frame, View] | None:
-        """The outcome, if it is for this very image."""
+
+class Lookahead(Protocol):
+    """Applies recipes early. It only saves time: results never depend on it."""
+
+    def start(self, t: int, image: ArrayLike | None, recipe: Recipe) -> None:
+        """Frame `t` comes next, and is likely to need this recipe. Its image may be at hand."""
+
+    def take(self, t: int, image: ArrayLike, recipe: Recipe) -> View | None:
+        """The outcome, if work was begun for this very frame and recipe."""
+
+
+class NextFrame:
+    """Works on the next image beside the tracker, on the same device."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._pending: tuple[ArrayLike, Recipe, Callable[[], View]] | None = None
+
+    def start(self, t: int, image: ArrayLike | None, recipe: Recipe) -> None:
+        """Begin, if the image is at hand."""
+        if image is not None:
+            device = self._device
+            self._pending = image, recipe, device.beside(lambda: recipe.apply(device, image, t))
+
+    def take(self, t: int, image: ArrayLike, recipe: Recipe) -> View | None:
+        """Wait for the outcome."""
         pending, self._pending = self._pending, None
-        return pending[1].result() if pending and pending[0] is image else None
+        return pending[2]() if pending and pending[0] is image and pending[1] == recipe else None

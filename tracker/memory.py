@@ -25,7 +25,9 @@ class Memory:
     shape: Ints | None = None
     population: Population | None = None
     promised: Population | None = None
-    """The next frame's population. It is fixed a frame early, so that work can start on it."""
+    """The next frame's population. It is fixed a frame early."""
+    focus: Population | None = None
+    """What that frame is segmented for: the same, or for large frames an earlier one like it."""
     doubts: int = 0
     """Frames in a row that the nuclei have accounted for poorly."""
     usual: Usual = field(default_factory=Usual)

@@ -1,14 +1,18 @@
 """Nearest neighbours among nuclei.
 
-Nuclei cannot pile up, so a uniform grid suits them: it takes little more than half a k-d tree's
-time, and a frame makes six searches.
+Nuclei cannot pile up, so a uniform grid suits them: it is several times as fast as a k-d tree,
+and a frame makes six searches.
 """
 
 import numpy as np
+from numpy import float32, int32, uint64
 
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.cpu import share
-from livelineage.tracker.device.kernel import compiled
+from livelineage.tracker.device.kernel import compiled, inlined
+
+_THIN = 4  # cells are this much thinner along x, where a row of them is read in one go
+_VECTOR = 32
 
 
 def nearest(
@@ -30,30 +34,39 @@ def nearest_others(points: Floats, count: int) -> tuple[Floats, Ints]:
 
 @compiled
 def _grid(points: Floats, count: int) -> tuple[Floats, Ints, Ints, Floats, Ints, float]:
-    """Sort the points into cubic cells, of which the fuller ones hold about a third of `count`."""
+    """Sort the points into cubes, of which the fuller ones hold about a third of `count`."""
     low, extent = np.empty(3), np.empty(3)
     for axis in range(3):
         low[axis] = points[:, axis].min()
         extent[axis] = points[:, axis].max() - low[axis]
-    side, cells = extent.max() + 1e-9, np.zeros(len(points), np.int64)
+    side, cells, shape = extent.max() + 1e-9, np.zeros(len(points), np.int64), np.ones(3, np.int64)
     while True:
-        shape = (extent / side).astype(np.int64) + 1
-        firsts, company = np.zeros(shape.prod() + 1, np.int64), 0
+        for axis in range(3):
+            shape[axis] = int(extent[axis] * (1 / side)) + 1
+        cubes, company = np.zeros(shape[0] * shape[1] * shape[2], np.int64), 0
         for i in range(len(points)):
-            cells[i] = 0
-            for axis in range(3):
-                cells[i] = cells[i] * shape[axis] + int((points[i, axis] - low[axis]) / side)
-            company += 2 * firsts[cells[i]]
-            firsts[cells[i]] += 1
+            row = int((points[i, 0] - low[0]) * (1 / side)) * shape[1]
+            row += int((points[i, 1] - low[1]) * (1 / side))
+            cells[i] = row * shape[2] * _THIN + int((points[i, 2] - low[2]) * (1 / side) * _THIN)
+            company += 2 * cubes[cells[i] // _THIN]
+            cubes[cells[i] // _THIN] += 1
         crowding = company / len(points) / (0.3 * count + 0.5)
-        if crowding <= 1 or shape.prod() > 8 * len(points) or side < 1e-6:
+        if crowding <= 1.2 or len(cubes) > 8 * len(points) or side < 1e-6:
             break
         side /= max(crowding ** (1 / 3), 1.2)
-    firsts, order = np.cumsum(firsts), np.empty(len(points), np.int64)
+    shape[2] *= _THIN
+    firsts = np.zeros(len(cubes) * _THIN + 1, np.int64)
+    for cell in cells:
+        firsts[cell] += 1
+    for i in range(1, len(firsts)):
+        firsts[i] += firsts[i - 1]
+    ordered, order = np.empty_like(points), np.empty_like(cells)
     for i in range(len(points) - 1, -1, -1):
         firsts[cells[i]] -= 1
         order[firsts[cells[i]]] = i
-    return points[order], order, firsts, low, shape, side
+        for axis in range(3):
+            ordered[firsts[cells[i]], axis] = points[i, axis]
+    return ordered, order, firsts, low, shape, side
 
 
 @compiled
@@ -71,33 +84,68 @@ def _search(
     distances: Floats,
     found: Ints,
 ) -> None:
-    """Look through growing boxes of cells, until one reaches beyond the last neighbour."""
-    nz, ny, nx = shape
-    last = found.shape[1] - 1
+    """Collect the points in a ball that holds enough, and rank them by counting.
+
+    Neither step branches on a distance, which the processor could not predict. The ball's first
+    radius comes from earlier queries, and changes only the time taken.
+    """
+    nz, ny, nx = shape[0], shape[1], shape[2]
+    count, usual = found.shape[1], side
+    squares, held = np.empty(len(points) + _VECTOR, float32), np.empty(len(points) + 1, np.int64)
     for q in range(start, stop):
         z, y, x = queries[q, 0], queries[q, 1], queries[q, 2]
-        w, v, u = (z - low[0]) / side, (y - low[1]) / side, (x - low[2]) / side
-        radius, worst = 1.15, reach * reach
+        w, v, u = (z - low[0]) / side, (y - low[1]) / side, (x - low[2]) / side * _THIN
+        radius = min(usual, reach)
         while True:
-            held = 0
-            left, right = int(min(max(u - radius, 0), nx)), int(min(max(u + radius + 1, 0), nx))
-            for k in range(int(max(w - radius, 0)), int(min(w + radius + 1, nz))):
-                for j in range(int(max(v - radius, 0)), int(min(v + radius + 1, ny))):
+            inside, limit, r = 0, float32(radius * radius), radius / side * (1 + 1e-6)
+            left = int(min(max(u - _THIN * r, 0), nx))
+            right = int(min(max(u + _THIN * r + 1, 0), nx))
+            for k in range(int(min(max(w - r, 0), nz)), int(min(w + r + 1, nz))):
+                for j in range(int(min(max(v - r, 0), ny)), int(min(v + r + 1, ny))):
                     row = (k * ny + j) * nx
-                    for i in range(np.uint64(firsts[row + left]), np.uint64(firsts[row + right])):
+                    for i in range(uint64(firsts[row + left]), uint64(firsts[row + right])):
                         squared = (points[i, 0] - z) ** 2 + (points[i, 1] - y) ** 2
-                        squared += (points[i, 2] - x) ** 2
-                        if squared <= worst:
-                            slot = min(held, last)
-                            while slot > 0 and distances[q, slot - 1] > squared:
-                                distances[q, slot] = distances[q, slot - 1]
-                                found[q, slot] = found[q, slot - 1]
-                                slot -= 1
-                            distances[q, slot], found[q, slot] = squared, order[i]
-                            held += 1
-                            worst = distances[q, last] if held > last else worst
-            if worst <= (radius * side) ** 2 or held >= len(points) or radius > 1e18:
+                        square = float32(squared + (points[i, 2] - x) ** 2)
+                        squares[uint64(inside)], held[uint64(inside)] = square, i
+                        inside += int(square <= limit)
+            if inside >= min(count, len(points)) or radius >= min(reach, 1e18):
                 break
-            radius = min(2 * radius, np.sqrt(worst) / side * (1 + 1e-9))
-        for slot in range(last + 1):
-            distances[q, slot] = np.sqrt(distances[q, slot])
+            radius = min(radius * (1.35 if 3 * inside > count else 2), reach)
+        if inside > 4 * count + _VECTOR:
+            inside = _shortlist(squares, held, inside, count, limit)
+        padded = (inside + _VECTOR - 1) // _VECTOR * _VECTOR
+        for i in range(inside, padded):
+            squares[uint64(i)] = np.inf
+        for i in range(inside):
+            rank = _count_below(squares, padded, squares[uint64(i)])
+            while rank < count and found[q, rank] >= 0:  # a tie
+                rank += 1
+            if rank < count:
+                distances[q, rank] = np.sqrt(squares[uint64(i)])
+                found[q, rank] = order[uint64(held[uint64(i)])]
+        usual += 0.2 * (min(1.25 * distances[q, count - 1] + 0.01 * side, 2 * usual, reach) - usual)
+
+
+@inlined
+def _count_below(values: Floats, length: int, limit: float32) -> int:
+    below = int32(0)
+    for i in range(length):
+        below = int32(below + int32(values[uint64(i)] < limit))
+    return int(below)
+
+
+@inlined
+def _shortlist(squares: Floats, held: Ints, length: int, count: int, limit: float32) -> int:
+    """Drop most of the points beyond the `count` nearest, and return how many are left."""
+    low, high = float32(0), float32(2 * limit + 1e-30)
+    for _ in range(24):
+        middle = float32((low + high) / 2)
+        low, high = (
+            (middle, high) if _count_below(squares, length, middle) < count else (low, middle)
+        )
+    kept = 0
+    for i in range(length):
+        square = squares[i]
+        squares[kept], held[kept] = square, held[i]
+        kept += square < high
+    return kept

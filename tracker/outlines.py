@@ -78,7 +78,7 @@ def draw_labels(
     numbers = np.full(len(nodes), -1)
     numbers[chosen] = np.arange(len(chosen))
     _inherit(nodes.parents, numbers)
-    coarse, heights = (np.zeros(outlines.shape, kind) for kind in (np.uint32, np.uint8))
+    coarse, heights = np.zeros(outlines.shape, np.uint32), np.zeros(outlines.shape, np.uint8)
     coarse.reshape(-1)[outlines.voxels] = np.repeat(numbers[outlines.owners] + 1, outlines.lengths)
     heights.reshape(-1)[outlines.voxels] = outlines.heights * (coarse.flat[outlines.voxels] > 0)
 

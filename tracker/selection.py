@@ -60,7 +60,7 @@ def warm_up(device: Device) -> None:
     for kind, writable in product(KERNEL_TYPES, (True, False)):
         image = np.zeros((1, 8, 8), kind)
         image.flags.writeable = writable  # to numba, a read-only array is another type
-        binned(device, load(device, image, np.ones(3)), image.shape)
+        binned(device, load(image, np.ones(3)), image.shape)
 
 
 def _trial(device: Device) -> Floats:

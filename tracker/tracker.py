@@ -1,8 +1,7 @@
 """The tracker: one frame in, that frame's nuclei out."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from livelineage.tracker.arrays import Floats
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.errors import FrameError
 from livelineage.tracker.intake import Geometry, checked_voxel_size, geometry_of
-from livelineage.tracker.lookahead import Lookahead
+from livelineage.tracker.lookahead import Lookahead, NextFrame, Recipe, StageTimer
 from livelineage.tracker.memory import Memory
 from livelineage.tracker.mixture.disputes import settle_disputes
 from livelineage.tracker.mixture.motion import Motion, follow
@@ -23,10 +22,9 @@ from livelineage.tracker.outlines import draw_labels, outline
 from livelineage.tracker.reporting import describe, label
 from livelineage.tracker.results import Estimates, FinalFrame, FrameResult, Nuclei
 from livelineage.tracker.segmentation.candidates import Candidates, find_candidates
-from livelineage.tracker.segmentation.filtering import band_pass
 from livelineage.tracker.segmentation.photometry import brightness
 from livelineage.tracker.segmentation.resampling import Frame, load
-from livelineage.tracker.segmentation.view import Field, View, segment
+from livelineage.tracker.segmentation.view import Field, View
 from livelineage.tracker.selection import select_device
 from livelineage.tracker.settings import Settings
 from livelineage.tracker.window import window
@@ -35,8 +33,6 @@ from livelineage.tracker.window.layer import Layer
 from livelineage.tracker.window.nodes import plausible
 from livelineage.tracker.window.scoring import Evidence, connect, node_features
 from livelineage.tracker.window.step import Step
-
-StageTimer = Callable[[str], AbstractContextManager[Any]]
 
 
 class Tracker:
@@ -80,7 +76,8 @@ class Tracker:
         self._masks = masks
         self._geometry: Geometry | None = None
         self._finished = False
-        self._memory, self._lookahead = Memory(), Lookahead()
+        self._memory = Memory()
+        self.lookahead: Lookahead = NextFrame(self.device)
 
     @property
     def frames(self) -> int:
@@ -107,9 +104,12 @@ class Tracker:
         geometry, (volume, *others), offset = self._admit(images, time_s, offset_um)
         device, memory, models, settings = self.device, self._memory, self._models, self.settings
         pace, detection = memory.advance_clock(time_s), settings.detection
-        frame, view = self._segment(image, volume, geometry, offset)
-        if upcoming is not None:
-            self._look_ahead(upcoming, geometry)
+        frame = load(volume, geometry.voxel_size)
+        view = self._segment(image, frame, geometry, offset)
+        if memory.focus:
+            self.lookahead.start(
+                self.frames + 1, upcoming, Recipe(memory.focus, geometry, detection)
+            )
         typical, filtered = view.population, view.image
         with self._stage("fit"):
             motion = follow(device, view, prediction(memory, pace), memory.usual, settings)
@@ -120,7 +120,7 @@ class Tracker:
             self._add_layer(view, found, motion, pace, offset)
         if others:
             with self._stage("channels"):
-                self._measure(view, [load(device, other, geometry.voxel_size) for other in others])
+                self._measure(view, [load(other, geometry.voxel_size) for other in others])
         with self._stage("correct"):
             window.solve(memory.layers)
             adapt(memory, view, motion, detection)
@@ -207,41 +207,16 @@ class Tracker:
         self._geometry, self._memory.shape = geometry, np.array(geometry.shape)
         return geometry, volumes, offset * (not geometry.flat, 1, 1)
 
-    def _segment(
-        self, image: ArrayLike, volume: NDArray[Any], geometry: Geometry, offset: Floats
-    ) -> tuple[Frame, View]:
-        device, detection = self.device, self.settings.detection
+    def _segment(self, image: ArrayLike, frame: Frame, geometry: Geometry, offset: Floats) -> View:
+        device, detection, t = self.device, self.settings.detection, self.frames
         field = Field(geometry.voxel_size, offset + geometry.corner, geometry.mask)
-        with self._stage("filter"):
-            early = self._lookahead.take(image)
-            frame = early[0] if early else load(device, volume, geometry.voxel_size)
         with self._stage("survey"):
-            appearance = self._models.appearance
-            typical = typical_nucleus(device, self._memory, frame, field, detection, appearance)
-        if early and early[1].population == typical:
-            return frame, replace(early[1], origin=field.corner + early[1].image.origin)
+            looks = self._models.appearance
+            typical, focus = typical_nucleus(device, self._memory, frame, field, detection, looks)
+        recipe = Recipe(focus, geometry, detection)
         with self._stage("filter"):
-            filtered = band_pass(device, frame, typical.radii, detection.background)
-        with self._stage("supervoxels"):
-            return frame, segment(device, filtered, field, typical, detection)
-
-    def _look_ahead(self, image: ArrayLike, geometry: Geometry) -> None:
-        device, detection = self.device.aside(), self.settings.detection
-        typical = self._memory.promised
-        try:
-            volume = geometry.cut(np.asarray(image), self.frames + 1)
-        except FrameError:
-            return  # its own step will say so
-        if typical is None:
-            return
-
-        def work() -> tuple[Frame, View]:
-            frame = load(device, volume, geometry.voxel_size)
-            filtered = band_pass(device, frame, typical.radii, detection.background)
-            field = Field(geometry.voxel_size, geometry.corner, geometry.mask)
-            return frame, segment(device, filtered, field, typical, detection)
-
-        self._lookahead.start(image, work)
+            early = self.lookahead.take(t, image, recipe)
+        return (early or recipe.apply(device, image, t, self._stage)).seen_as(typical, field.corner)
 
     def _add_layer(
         self, view: View, found: Candidates, motion: Motion, pace: float, offset: Floats

@@ -29,6 +29,20 @@ def test_a_row_scores_the_same_in_any_company():
     assert network(features[:0]).shape == (0, 1)
 
 
+def test_a_network_agrees_with_matrix_products():
+    rng = np.random.default_rng(0)
+    features = rng.normal(size=(401, 7)).astype(np.float32) ** 5
+    network = untrained(features, (13, 6, 5), rng)
+    values = network.standardise(features)
+    for weights, biases in zip(network.weights, network.biases, strict=True):
+        biases += rng.normal(size=biases.shape)
+        wanted = values @ weights + biases
+        values = np.maximum(wanted, 0)
+    np.testing.assert_allclose(network(features), wanted, atol=1e-4)
+    with pytest.raises(ValueError, match="6 features"):
+        network(features[:, :6])
+
+
 def test_boosted_trees_give_calibrated_odds_for_a_rare_class():
     rng = np.random.default_rng(0)
     trees = fit_rusboost(*rings(rng, 6000), np.arange(6000) % 4 == 0, seed=0)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from livelineage.tracker import DeviceError, select_device
-from livelineage.tracker.device.cpu import Cpu
+from livelineage.tracker.device.cpu import Cpu, group
 
 
 def _unwrap(value):
@@ -44,9 +44,9 @@ class DeviceArray:
         return float(self.hidden)
 
 
-for _name in ["getitem", "setitem", "gt", "ge", "ne", "and", "rshift"]:
+for _name in ["getitem", "setitem", "gt", "eq", "ne"]:
     setattr(DeviceArray, f"__{_name}__", _on_device(getattr(operator, f"__{_name}__")))
-for _name in ["copy", "max", "reshape", "sort", "sum"]:
+for _name in ["copy", "max", "reshape", "sum"]:
     setattr(DeviceArray, _name, _on_device(getattr(np.ndarray, _name)))
 
 
@@ -56,7 +56,7 @@ class MockGpu:
     name, description = "cuda", "mock GPU"
 
     def __init__(self):
-        names = ["empty", "empty_like", "flatnonzero", "full", "ones", "subtract", "zeros"]
+        names = ["arange", "empty", "empty_like", "flatnonzero", "full", "subtract", "zeros"]
         self.xp = SimpleNamespace(**{name: _on_device(getattr(np, name)) for name in names})
         self.launches = {}
 
@@ -69,8 +69,11 @@ class MockGpu:
         self.launches.setdefault(kernel, set()).add(types)
         kernel.body(0, count, *arguments)
 
-    def aside(self):
-        return self
+    def group(self, keys, count):
+        return tuple(map(DeviceArray, group(_unwrap(keys), count)))
+
+    def beside(self, work):
+        return work
 
     def upload(self, array):
         return DeviceArray(np.array(array, order="C"))

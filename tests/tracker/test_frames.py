@@ -146,7 +146,7 @@ def test_a_refused_frame_is_named_and_changes_nothing(spots):
         ((20, 3), {}, "3 voxels along x"),
         ((20, 20), {"mask": np.ones((5, 5))}, "the mask has shape"),
         ((20, 20), {"settings": Settings(crop={"x": (50, 60)})}, "within the crop"),
-        ((3000, 1000, 1000), {"voxel_size": (1, 1, 1)}, "over the limit"),
+        ((9000, 1000, 1000), {"voxel_size": (1, 1, 1)}, "over the limit"),
     ],
 )
 def test_unusable_first_frames(shape, options, message):

@@ -1,5 +1,8 @@
 import importlib
 import pkgutil
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Barrier
 from types import FunctionType
 
 import numpy as np
@@ -10,6 +13,7 @@ from livelineage.acquisition.simulation import demo_movie
 from livelineage.tracker import DeviceError, Tracker, select_device, warm_up
 from livelineage.tracker.device.cpu import Cpu
 from livelineage.tracker.device.kernel import Kernel
+from livelineage.tracker.segmentation import resampling
 from livelineage.tracker.segmentation.filtering import band_pass
 from livelineage.tracker.segmentation.resampling import load
 from livelineage.tracker.segmentation.watershed import watershed
@@ -92,25 +96,43 @@ def test_the_mock_catches_mixed_arrays(mock_gpu):
 
 
 class Lanes(Cpu):
-    """Interprets row kernels as two teams of three lanes, one thread after another."""
+    """Interprets row kernels as two teams of three lanes, which meet only where they say so."""
 
     def run(self, kernel, count, *arguments):
         if not kernel.shares_rows:
             return super().run(kernel, count, *arguments)
-        source = kernel.body.py_func
-        for team, lane in [(1, 2), (0, 0), (1, 0), (0, 2), (0, 1), (1, 1)]:
+        source, barriers = kernel.body.py_func, [Barrier(3), Barrier(3)]
+
+        def thread(team, lane):
             indices = {"team": team, "teams": 2, "lane": lane, "lanes": 3}
             names = source.__globals__ | {name: lambda i=i: i for name, i in indices.items()}
+            names["together"] = partial(barriers[team].wait, 120)
             FunctionType(source.__code__, names)(0, count, *arguments)
 
+        with ThreadPoolExecutor(6) as pool:
+            list(pool.map(thread, [1, 0, 1, 0, 0, 1], [2, 0, 0, 2, 1, 1]))
 
-def test_rows_can_be_shared_between_lanes_that_never_wait(spots):
+
+def test_rows_can_be_shared_between_lanes(spots):
     image, outcomes = spots([(3, 9, 8), (2, 12, 22)], (5, 21, 31)), []
     for each in (Lanes(), Cpu()):
-        filtered = band_pass(each, load(each, image, np.ones(3)), np.full(3, 4.0), None)
+        filtered = band_pass(each, load(image, np.ones(3)), np.full(3, 4.0), None)
         outcomes.append((filtered.response, watershed(each, filtered.response, 0.2).voxels))
     np.testing.assert_allclose(outcomes[0][0], outcomes[1][0], atol=1e-4)
     assert outcomes[0][1].tolist() == outcomes[1][1].tolist()
+
+
+@pytest.mark.parametrize("kind", [np.uint16, np.float64])
+def test_a_frame_goes_to_the_device_in_tiles_with_the_same_result(
+    mock_gpu, spots, monkeypatch, kind
+):
+    frame = load(spots([(9, 9, 8), (20, 12, 22)], (31, 40, 50)).astype(kind), np.ones(3))
+    whole, sizes, upload = resampling.binned(Cpu(), frame, (13, 17, 21)), [], mock_gpu.upload
+    mock_gpu.upload = lambda array: sizes.append(array.size) or upload(array)
+    monkeypatch.setattr(resampling, "_TILE", 10_000)
+    tiled = mock_gpu.download(resampling.binned(mock_gpu, frame, (13, 17, 21)))
+    assert tiled.tobytes() == whole.tobytes()
+    assert max(sizes) < frame.pixels.size / 4
 
 
 def test_a_gpu_that_computes_wrongly_is_not_trusted(mock_gpu):

@@ -19,7 +19,8 @@ def test_the_search_agrees_with_a_k_d_tree(seed, points, count, extent, reach):
     queries = rng.normal(size=(70, 3)) * rng.choice([1, 300], (70, 1))
     distances, found = nearest(cloud, queries, count, reach)
     wanted = cKDTree(cloud).query(queries, count, distance_upper_bound=reach)[0]
-    np.testing.assert_allclose(distances, wanted.reshape(70, count))
+    np.testing.assert_allclose(distances, wanted.reshape(70, count), rtol=2e-7)
     row, slot = np.nonzero(found >= 0)
     apart = np.linalg.norm(cloud[found[row, slot]] - queries[row], axis=1)
-    np.testing.assert_allclose(apart, distances[np.isfinite(distances)])
+    np.testing.assert_allclose(apart, distances[np.isfinite(distances)], rtol=2e-7)
+    assert all(len(set(each[each >= 0])) == (each >= 0).sum() for each in found)

@@ -60,7 +60,7 @@ def test_a_plateau_is_one_supervoxel(device):
     )
 
 
-@pytest.mark.parametrize("shape", [(6, 20, 33), (1, 9, 8)])
+@pytest.mark.parametrize("shape", [(6, 20, 33), (1, 9, 8), (3, 70, 90), (2, 7, 13)])
 def test_smoothing_agrees_with_scipy(device, shape):
     image, sigmas = landscape(0, shape), np.array([0.4 * (shape[0] > 1), 1.1, 2.0])
     wanted = image
@@ -74,14 +74,14 @@ def test_smoothing_agrees_with_scipy(device, shape):
 @given(seeds, st.tuples(st.integers(1, 7), st.integers(4, 23), st.integers(4, 31)))
 def test_binning_is_the_same_in_a_mirror(seed, shape):
     cpu, image = Cpu(), landscape(seed, (7, 23, 31)) + 5
-    frames = [load(cpu, each, np.ones(3)) for each in (image, image[::-1, ::-1, ::-1])]
+    frames = [load(each, np.ones(3)) for each in (image, image[::-1, ::-1, ::-1])]
     straight, mirrored = (binned(cpu, frame, shape) for frame in frames)
     np.testing.assert_allclose(straight, mirrored[::-1, ::-1, ::-1], atol=1e-5)
     assert straight.mean() + frames[0].floor == pytest.approx(image.mean(), abs=0.01)
 
 
 def test_the_noise_estimate_is_that_of_the_response(device, spots):
-    frame = load(device, spots([], (20, 90, 90)), np.ones(3))
+    frame = load(spots([], (20, 90, 90)), np.ones(3))
     image = band_pass(device, frame, np.full(3, 3.0), None)
     inner = device.download(image.response)[4:-4, 4:-4, 4:-4]
     assert image.noise == pytest.approx(inner.std(), rel=0.1)
@@ -89,7 +89,7 @@ def test_the_noise_estimate_is_that_of_the_response(device, spots):
 
 def supervoxels_of(device, image):
     radii = np.full(3, 4.0)
-    filtered = band_pass(device, load(device, image[None], np.ones(3)), radii, None)
+    filtered = band_pass(device, load(image[None], np.ones(3)), radii, None)
     found = find_supervoxels(device, filtered, radii, 10.0, Detection())
     return found, lambda sums: (moments.centres(sums) * radii + filtered.origin)[:, 1:]
 

@@ -1,10 +1,13 @@
 """What the tracker needs of a device."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
 from livelineage.tracker.device.kernel import Array, Kernel
+
+Result = TypeVar("Result")
 
 
 class Device(Protocol):
@@ -20,8 +23,11 @@ class Device(Protocol):
     def run(self, kernel: Kernel, count: int, *arguments: object) -> None:
         """Run a kernel over `count` items. Array arguments must be on this device."""
 
-    def aside(self) -> "Device":
-        """The same device, for work that runs beside the caller's and leaves it a core."""
+    def group(self, keys: Array, count: int) -> tuple[Array, Array]:
+        """Indices that sort keys from 0 to `count` - 1 stably, and where each key's begin."""
+
+    def beside(self, work: Callable[[], Result]) -> Callable[[], Result]:
+        """Begin work beside the caller's, and return a function that waits for its result."""
 
     def upload(self, array: NDArray[Any]) -> Array:
         """Return a host array as a contiguous array on this device."""

@@ -1,22 +1,37 @@
 """Kernels on all CPU cores."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from queue import Empty, SimpleQueue
+from threading import Lock
 from typing import Any
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from livelineage.tracker.arrays import Floats
-from livelineage.tracker.device.kernel import Array, Kernel
+from livelineage.tracker.arrays import Floats, Ints
+from livelineage.tracker.device.base import Result
+from livelineage.tracker.device.kernel import Array, Kernel, compiled
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS
 _WORTH_SHARING = 30_000  # array elements; waking threads costs more than smaller jobs do
+_taken, _lock = 0, Lock()  # cores at work beside the caller's, less those of callers that wait
+
+
+@contextmanager
+def _taking(cores: int) -> Iterator[None]:
+    global _taken
+    with _lock:
+        _taken += cores
+    try:
+        yield
+    finally:
+        with _lock:
+            _taken -= cores
 
 
 @cache
@@ -29,11 +44,13 @@ def share(
     job: Callable[..., object], count: int, *arguments: object, threads: int = _CORES
 ) -> None:
     """Call `job(start, stop, *arguments)` on pieces of `range(count)`, on several threads."""
-    size = sum(a.size for a in arguments if isinstance(a, np.ndarray))
-    if threads == 1 or size < _WORTH_SHARING or count < 64:
+    # A helper with no core of its own would hold up its piece, and with it the caller.
+    spare = min(threads - _taken, threads) - 1 if count >= 64 else 0
+    size = sum(a.size for a in arguments if isinstance(a, np.ndarray)) if spare > 0 else 0
+    if size < _WORTH_SHARING:
         job(0, count, *arguments)
         return
-    pieces = threads * (1 if size < 100 * _WORTH_SHARING else 4)
+    pieces = (spare + 1) * (1 if size < 100 * _WORTH_SHARING else 4)
     spans = SimpleQueue[tuple[int, int]]()
     for i in range(pieces):
         spans.put((count * i // pieces, count * (i + 1) // pieces))
@@ -43,7 +60,7 @@ def share(
             while True:
                 job(*spans.get_nowait(), *arguments)
 
-    helpers = [_pool(threads - 1, os.getpid()).submit(work) for _ in range(threads - 1)]
+    helpers = [_pool(threads, os.getpid()).submit(work) for _ in range(spare)]
     work()
     for helper in helpers:
         if not helper.cancel():
@@ -61,6 +78,22 @@ def by_rows(model: Callable[[Floats], Floats], features: Floats) -> Floats:
     return np.concatenate([outputs[start] for start in sorted(outputs)])
 
 
+@compiled
+def group(keys: Ints, count: int) -> tuple[Ints, Ints]:
+    """Indices that sort keys stably, and where each key's begin. Negative keys are left out."""
+    firsts = np.zeros(count + 3, np.int64)
+    for key in keys:
+        firsts[key + 2] += key >= 0
+    for key in range(count):
+        firsts[key + 2] += firsts[key + 1]
+    order = np.empty(firsts[count + 1], np.int64)
+    for i, key in enumerate(keys):
+        if key >= 0:
+            order[firsts[key + 1]] = i
+            firsts[key + 1] += 1
+    return order, firsts[: count + 1]
+
+
 class Cpu:
     """Splits each kernel's items between threads, which run without the GIL."""
 
@@ -75,9 +108,23 @@ class Cpu:
         """Run a kernel over `count` items."""
         share(kernel.body, count, *arguments, threads=self._threads)
 
-    def aside(self) -> "Cpu":
-        """One thread fewer."""
-        return Cpu(threads=max(self._threads - 1, 1))
+    def group(self, keys: Array, count: int) -> tuple[Array, Array]:
+        """A counting sort."""
+        return group(keys, count)
+
+    def beside(self, work: Callable[[], Result]) -> Callable[[], Result]:
+        """The work takes one of the threads, and the caller's too once the caller waits."""
+        if self._threads == 1:
+            return work
+        begun = _pool(self._threads, os.getpid()).submit(_taking(1)(work))
+
+        def wait() -> Result:
+            if begun.cancel():
+                return work()
+            with _taking(-1):
+                return begun.result()
+
+        return wait
 
     def upload(self, array: NDArray[Any]) -> Array:
         """Return the array itself, copied only if it is not contiguous."""

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from types import FunctionType
 from typing import Any
@@ -12,7 +13,8 @@ from cupyx import jit
 from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 
-from livelineage.tracker.device.kernel import Array, Kernel, lane, lanes, team, teams
+from livelineage.tracker.device.base import Result
+from livelineage.tracker.device.kernel import Array, Kernel, lane, lanes, team, teams, together
 
 _WARP = 32
 _BLOCK = 128
@@ -40,6 +42,10 @@ def _lanes() -> int:
     return int(jit.blockDim.x)
 
 
+def _together() -> None:
+    jit.syncwarp()
+
+
 # CUDA's own min and max are ambiguous between an array's length and another integer.
 def _min(first: float, second: float) -> float:
     return second if second < first else first
@@ -54,7 +60,13 @@ _BUILTINS = {
     "min": jit.rawkernel(mode="numpy", device=True)(_min),
     "max": jit.rawkernel(mode="numpy", device=True)(_max),
 }
-_INDICES: dict[object, Callable[[], int]] = {team: _team, teams: _teams, lane: _lane, lanes: _lanes}
+_INDICES: dict[object, Callable[[], int | None]] = {
+    team: _team,
+    teams: _teams,
+    lane: _lane,
+    lanes: _lanes,
+    together: _together,
+}
 _MATH = {"sqrt": cupy.sqrt, "exp": cupy.exp, "log": cupy.log}
 
 
@@ -85,7 +97,9 @@ class Cuda:
     xp: Any = cupy
 
     def __init__(self) -> None:
-        properties = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)
+        self._gpu, self._stream = cupy.cuda.Device(), cupy.cuda.Stream(non_blocking=True)
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="upload")
+        properties = cupy.cuda.runtime.getDeviceProperties(self._gpu.id)
         self.description = f"GPU, {properties['name'].decode()}"
 
     def run(self, kernel: Kernel, count: int, *arguments: object) -> None:
@@ -93,13 +107,25 @@ class Cuda:
         if count:
             translate(kernel.body)(*launch_shape(kernel, count), (0, count, *arguments))
 
-    def aside(self) -> "Cuda":
-        """The GPU takes no core."""
-        return self
+    def group(self, keys: Array, count: int) -> tuple[Array, Array]:
+        """CuPy's sort is stable."""
+        order = cupy.argsort(keys)
+        return order, cupy.searchsorted(keys[order], cupy.arange(count + 1, dtype=keys.dtype))
+
+    def beside(self, work: Callable[[], Result]) -> Callable[[], Result]:
+        """On a stream of its own, so that its uploads overlap the caller's kernels."""
+
+        def in_stream() -> Result:
+            with self._gpu, self._stream:
+                result = work()
+                self._stream.synchronize()
+            return result
+
+        return self._thread.submit(in_stream).result
 
     def upload(self, array: NDArray[Any]) -> Array:
-        """Copy a host array to the GPU."""
-        return cupy.asarray(array, order="C")
+        """Begin a copy to the GPU. CuPy stages it in pinned memory, and does not wait for it."""
+        return cupy.asarray(array, order="C", blocking=False)
 
     def download(self, array: Array) -> NDArray[Any]:
         """Copy an array to the host."""

@@ -9,7 +9,7 @@ If it is declared with `row_kernel`, a team's lanes share the item's row:
         for x in range(lane(), width, lanes()):
 
 A CPU thread is one team of one lane, so that loop vectorises. On a GPU the lanes are threads
-that never wait for each other: a lane may only read back what it wrote itself. Kernels use no
+that may only read what another lane wrote after `together()`. Kernels use no
 atomics and add in a fixed order, which makes results independent of the number of threads.
 """
 
@@ -27,16 +27,19 @@ _R = TypeVar("_R")
 
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+# Code that allocates nothing can skip numba's reference counts, which are atomic and cost more
+# than a short row's arithmetic.
+_BORROWING = _OPTIONS | {"_nrt": False}
 
 
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Compile a function for the host. Kernels may call it if it keeps to their subset."""
+    """Compile a function for the host."""
     return cast("Callable[_P, _R]", numba.njit(cache=True, **_OPTIONS)(function))
 
 
 def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """The same for a kernel's innermost helpers, where a call would cost more than the work."""
-    return cast("Callable[_P, _R]", numba.njit(forceinline=True, **_OPTIONS)(function))
+    """Compile a helper that allocates nothing. Kernels may call it if it keeps to their subset."""
+    return cast("Callable[_P, _R]", numba.njit(forceinline=True, **_BORROWING)(function))
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,12 @@ class Kernel:
 
 def kernel(function: Callable[..., None]) -> Kernel:
     """Declare a kernel in which one thread handles a whole item."""
-    return Kernel(compiled(function), shares_rows=False)
+    return Kernel(numba.njit(cache=True, **_BORROWING)(function), shares_rows=False)
 
 
 def row_kernel(function: Callable[..., None]) -> Kernel:
     """Declare a kernel whose items are rows that several lanes can share."""
-    return Kernel(compiled(function), shares_rows=True)
+    return Kernel(kernel(function).body, shares_rows=True)
 
 
 @inlined
@@ -79,3 +82,8 @@ def lane() -> int:
 def lanes() -> int:
     """Number of threads in a team."""
     return 1
+
+
+@inlined
+def together() -> None:
+    """Wait for the team's other lanes."""

@@ -9,9 +9,10 @@ from math import exp, log, pi
 
 import numpy as np
 
-from livelineage.tracker.arrays import Flags, Floats, Ints
+from livelineage.tracker.arrays import Flags, Floats, Ints, quantile
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import Array, compiled, kernel, team, teams
+from livelineage.tracker.device.cpu import group
+from livelineage.tracker.device.kernel import Array, inlined, kernel, team, teams
 from livelineage.tracker.ellipsoids import diagonalise
 from livelineage.tracker.neighbours import nearest
 from livelineage.tracker.segmentation import moments
@@ -49,7 +50,7 @@ class Fit:
 def newcomer_density(weights: Floats, flat: bool) -> float:
     """Log density of the uniform component that takes supervoxels far from every Gaussian."""
     variance = ball_variance(flat)
-    share = np.median(weights) / weights.sum()
+    share = quantile(weights, 0.5) / weights.sum()
     return float(np.log(share) - 1.5 * (log(2 * pi * variance) + 1) - _REACH**2 / variance / 2)
 
 
@@ -62,8 +63,7 @@ def fit_mixture(
         empty = Gaussians(np.zeros(count), prior.means, prior.covariances)
         return Fit(empty, prior.means, np.full(len(sums), -1), np.zeros(count, bool), 0)
     claimants = nearest(prior.means, moments.centres(sums), CLAIMANTS)[1]
-    claims = np.argsort(claimants, axis=None, kind="stable")
-    firsts = np.searchsorted(claimants.ravel()[claims], np.arange(count + 1))
+    claims, firsts = group(claimants.ravel(), count)
     # Before any data, the prediction stands in for them.
     gathered = np.zeros((count, SQUARES + 9))
     gathered[:, WEIGHT] = prior.weights
@@ -101,17 +101,17 @@ def fit_mixture(
 
     gathered, shares = device.download(totals), device.download(shares)
     best = np.take_along_axis(claimants, shares.argmax(axis=1)[:, None], 1)[:, 0]
-    owners = np.where(shares.max(axis=1) > 0.5, best, -1)
+    owners = np.where(np.asfortranarray(shares).max(axis=1) > 0.5, best, -1)
     alive = np.bincount(owners[owners >= 0], minlength=count) > 0
     centroids = prior.means.copy()
-    centroids[alive] = moments.centres(gathered[alive])
+    centroids[alive] = moments.centres(gathered[alive, :4])
     posterior = Gaussians(
         gathered[:, WEIGHT], device.download(means), device.download(matrices[:, 0])
     )
     return Fit(posterior, centroids, owners, alive, iterations)
 
 
-@compiled
+@inlined
 def _digamma(x: float) -> float:
     total = 0.0
     while x < 6:
@@ -135,9 +135,10 @@ def _expect(
     shares: Array,
 ) -> None:
     """Responsibilities: log rho = sum over voxels of w (constant - (x - m)' P (x - m) / 2)."""
+    density = newcomer + _digamma(everything)
     for item in range(start + team(), stop, teams()):
         weight = sums[item, WEIGHT]
-        outside = weight * (newcomer + _digamma(everything))
+        outside = weight * density
         top = outside
         for slot in range(claimants.shape[1]):
             k = claimants[item, slot]

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from livelineage.tracker.arrays import Floats, Ints
+from livelineage.tracker.arrays import Floats, Ints, quantile
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.mixture.consensus import consensus
 from livelineage.tracker.mixture.fit import Fit, Gaussians, fit_mixture
@@ -131,7 +131,7 @@ def _fit_twice(
         deaths.append(int((inside & ~fit.alive).sum()))
         gain = np.log(fit.posterior.weights / weights + 1e-3)
         # The light may flicker, but in a blank frame all that Gaussians find is noise.
-        gain -= np.median(gain[fit.alive]).clip(-0.8, 2) if fit.alive.sum() > 4 else 0
+        gain -= quantile(gain[fit.alive], 0.5).clip(-0.8, 2) if fit.alive.sum() > 4 else 0
         trust = fit.alive * np.exp(-2 * gain**2)
         errors = fit.centroids - starts - guesses
         shared = consensus(neighbours, closeness * np.append(trust, 0)[neighbours], errors, 0.4)

@@ -27,7 +27,7 @@ def blob_spectrum(
     detail = np.sqrt(np.abs(np.diff(coarse, axis=2))).mean(axis=(1, 2))
     count = int(np.clip(_PIXELS // (height * width), 3, 12))
     planes = np.sort(np.argsort(-detail, kind="stable")[:count])
-    sample = replace(frame, pixels=frame.pixels[device.upload(planes)])
+    sample = replace(frame, pixels=frame.pixels[planes])
 
     pixel, xp = frame.voxel_size[1:].max(), device.xp
     largest = max((frame.voxel_size[1:] * (height, width)).min() / 3 / pixel, _SMALLEST)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livelineage.classifiers.network import Network
-from livelineage.tracker.arrays import Flags, Floats, Ints, table
+from livelineage.tracker.arrays import Flags, Floats, Ints, pick, table
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.cpu import by_rows
 from livelineage.tracker.device.kernel import compiled
@@ -40,7 +40,7 @@ class Candidates:
 
 def wholeness(margins: Floats) -> Floats:
     """Less weight for nuclei that the image's edge cuts."""
-    return np.where(margins.min(axis=1) > 0.9, 1.0, 0.3)
+    return np.where(np.minimum(*margins.T) > 0.9, 1.0, 0.3)
 
 
 def setting(view: View) -> Floats:
@@ -57,10 +57,10 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
     typical, flat, supervoxels = view.population, view.image.flat, view.supervoxels
     distances, neighbours = nearest_others(moments.centres(supervoxels.sums), 7)
     tree = build_hierarchy(supervoxels, owners, neighbours, distances, flat)
-    sums, peaks, dimensions = tree.sums, tree.peaks, 3 - flat
+    sums, peaks, dimensions = np.asfortranarray(tree.sums), tree.peaks, 3 - flat
     local, covariances = moments.centres(sums), moments.covariances(sums)
-    lengths, directions, levels = profiles(device, view, sums, peaks)
-    lengths = np.log(lengths)
+    lengths, directions, levels = profiles(device, view, tree.sums, peaks)
+    lengths = np.log(table(lengths))
 
     voxels = sums[:, moments.VOLUME]
     light = np.maximum(sums[:, moments.LIGHT] / voxels, 1e-3 * peaks**2)
@@ -71,7 +71,7 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
     volume = np.log(voxels * view.voxel_volume)
     ball = np.log(view.radii[int(flat) :].prod() * (np.pi if flat else 4 / 3 * np.pi))
     extent = np.diagonal(covariances, axis1=1, axis2=2) / moments.ball_variance(flat)
-    extent = np.log(np.stack([extent[:, 0], (extent[:, 1] + extent[:, 2]) / 2], 1)) / 2
+    extent = np.log(table(extent[:, 0], (extent[:, 1] + extent[:, 2]) / 2)) / 2
     traits = table(
         extent + np.log(view.radii[:2]),
         np.log(peaks),
@@ -83,17 +83,17 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
     height = np.log(peaks / typical.peak)
     margins = view.margins(local)
 
-    around = np.where(neighbours >= 0, supervoxels.peaks[neighbours], 0.0)
+    around = table(np.append(supervoxels.peaks, 0)[neighbours])
     around = table(
         around[:, :3].max(axis=1), around.mean(axis=1), distances[:, [0, 2, 5]].clip(0, 9)
     )
-    around = around[tree.summits]
+    around = pick(around, tree.summits)
     features = table(
         np.abs(size) + np.abs(height),
         size,
-        np.arcsinh(size / typical.volume_spread),
+        _arcsinh(size / typical.volume_spread),
         height,
-        np.arcsinh(height / typical.peak_spread),
+        _arcsinh(height / typical.peak_spread),
         np.log(np.minimum(peaks / view.image.noise, 1000)),
         lengths,
         extent,
@@ -104,7 +104,15 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
         traits[:, 5] - np.log(typical.contrast),
         roughness,
         levels,
-        _kinship(tree.parents, tree.children, tree.saddles, tree.pieces, peaks, voxels, local),
+        _kinship(
+            tree.parents,
+            tree.children,
+            tree.saddles,
+            tree.pieces,
+            peaks,
+            voxels,
+            np.ascontiguousarray(local),
+        ),
         np.log(around[:, :2] / peaks[:, None] + 0.05),
         np.log(around[:, 2:] + 0.1),
         margins,
@@ -133,6 +141,12 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
     )
 
 
+def _arcsinh(values: Floats) -> Floats:
+    """NumPy's own has no vector form on most processors."""
+    sizes = np.abs(values, dtype=np.float32)
+    return np.asarray(np.copysign(np.log(sizes + np.sqrt(sizes**2 + 1)), values))
+
+
 @compiled
 def _kinship(
     parents: Ints,
@@ -146,12 +160,12 @@ def _kinship(
     """How each region's two children meet, and how it meets its own sibling."""
     result = np.zeros((len(parents), 13), np.float32)
     for region in range(len(parents)):
-        result[region, 0] = np.log(pieces[region])
+        result[region, 0] = np.log(np.float32(pieces[region]))
         result[region, 1] = pieces[region] == 1
         for column, joint in ((2, region), (7, parents[region])):
             if joint < 0 or children[joint, 0] < 0:
                 continue
-            own, other = children[joint]
+            own, other = children[joint, 0], children[joint, 1]
             if other == region or (joint == region and peaks[other] > peaks[own]):
                 own, other = other, own
             apart = 0.0
@@ -159,8 +173,8 @@ def _kinship(
                 apart += (centres[own, axis] - centres[other, axis]) ** 2
             result[region, column] = 1
             result[region, column + 1] = min(saddles[joint] / min(peaks[own], peaks[other]), 1)
-            result[region, column + 2] = np.log(peaks[other] / peaks[own])
-            result[region, column + 3] = np.log(voxels[other] / voxels[own])
+            result[region, column + 2] = np.log(np.float32(peaks[other] / peaks[own]))
+            result[region, column + 3] = np.log(np.float32(voxels[other] / voxels[own]))
             result[region, column + 4] = np.sqrt(apart)
         result[region, 12] = parents[region] >= 0 and parents[parents[region]] >= 0
     return result

@@ -6,11 +6,11 @@ from math import sqrt
 import numpy as np
 from numpy import float32, uint64
 
-from livelineage.tracker.arrays import Floats
+from livelineage.tracker.arrays import Floats, quantile
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
 from livelineage.tracker.segmentation.resampling import Frame, binned, spread_rows
-from livelineage.tracker.segmentation.smoothing import gaussian_taps, smoothed
+from livelineage.tracker.segmentation.smoothing import STRETCH, gaussian_taps, smoothed
 
 _VOXELS_PER_RADIUS = 2.6
 _PIXELS_PER_RADIUS = 3.6  # in 2D, where detail is cheap
@@ -59,15 +59,14 @@ def band_pass(device: Device, frame: Frame, radii: Floats, background: float | N
     lines = np.clip(rows % shape[1], 1, shape[1] - 2)[:, None] + (-1, 0, 1)
     lines += (rows // shape[1] * shape[1])[:, None]
     sample = device.download(intensity.reshape(-1, int(shape[2]))[device.upload(lines)])
-    dark, bright = np.quantile(sample[:, 1], (0.01, 0.999))
+    dark, bright = quantile(sample[:, 1].ravel(), (0.01, 0.999))
     if background is not None:
         dark = background - frame.shift - frame.floor
     # Below the knee the root is nearly linear, so it does not inflate the background's noise.
     knee = max(4 * _pixel_noise(sample) + 0.01 * max(bright - dark, 0), 1e-30)
     stable = device.xp.empty_like(intensity)
-    device.run(
-        _stabilise, int(shape[0] * shape[1]), intensity, float32(dark), float32(knee), stable
-    )
+    levels = intensity.reshape(-1), float32(dark), float32(knee), stable.reshape(-1)
+    device.run(_stabilise, -(-stable.size // STRETCH), *levels)
     noise = _pixel_noise(np.sqrt(np.maximum(sample - dark + knee, 0)))
 
     fine, surround = (width * radii / step * (shape > 1) for width in (_FINE, _SURROUND))
@@ -86,7 +85,7 @@ def _pixel_noise(sample: Floats) -> float:
     residue = np.abs(np.diff(sample[:, 0] - 2 * sample[:, 1] + sample[:, 2], 2)).ravel()
     # Clipped and padded areas have no noise to measure.
     residue = residue[residue > 1e-5 * np.abs(sample[:, 1, 1:-1]).ravel()]
-    return float(np.median(residue)) / (6 * 0.6745) if len(residue) else 0.0
+    return float(quantile(residue, 0.5)) / (6 * 0.6745) if len(residue) else 0.0
 
 
 def _noise_gain(fine: Floats, surround: Floats) -> float:
@@ -104,13 +103,11 @@ def _noise_gain(fine: Floats, surround: Floats) -> float:
 def _stabilise(
     start: int, stop: int, intensity: Array, dark: float32, knee: float32, out: Array
 ) -> None:
-    for row in range(start + team(), stop, teams()):
-        source = intensity[row // out.shape[1], row % out.shape[1]]
-        target = out[row // out.shape[1], row % out.shape[1]]
-        for x in range(lane(), out.shape[2], lanes()):
-            level = source[uint64(x)] - dark
-            source[uint64(x)] = level
-            target[uint64(x)] = sqrt(level + knee if level + knee > 0 else float32(0))
+    for item in range(start + team(), stop, teams()):
+        for x in range(item * STRETCH + lane(), min((item + 1) * STRETCH, len(out)), lanes()):
+            level = intensity[uint64(x)] - dark
+            intensity[uint64(x)] = level
+            out[uint64(x)] = sqrt(level + knee if level + knee > 0 else float32(0))
 
 
 @inlined
@@ -119,14 +116,18 @@ def interpolate(volume: Array, z: float, y: float, x: float) -> float:
     z = min(max(z, 0.0), volume.shape[0] - 1.0)
     y = min(max(y, 0.0), volume.shape[1] - 1.0)
     x = min(max(x, 0.0), volume.shape[2] - 1.0)
+    below = _in_plane(volume[uint64(int(z))], y, x)
+    above = _in_plane(volume[uint64(min(int(z) + 1, volume.shape[0] - 1))], y, x)
+    return below + (z - int(z)) * (above - below)
+
+
+@inlined
+def _in_plane(plane: Array, y: float, x: float) -> float:
+    top = plane[uint64(int(y))]
+    bottom = plane[uint64(min(int(y) + 1, plane.shape[0] - 1))]
     left = uint64(int(x))
-    right = uint64(min(int(x) + 1, volume.shape[2] - 1))
-    total = 0.0
-    for i in range(2):
-        plane = uint64(min(int(z) + i, volume.shape[0] - 1))
-        for j in range(2):
-            row = uint64(min(int(y) + j, volume.shape[1] - 1))
-            low = volume[plane, row, left]
-            value = low + (x - int(x)) * (volume[plane, row, right] - low)
-            total += (1 - abs(z - int(z) - i)) * (1 - abs(y - int(y) - j)) * value
-    return total
+    right = uint64(min(int(x) + 1, plane.shape[1] - 1))
+    across = float32(x - int(x))
+    first = top[left] + across * (top[right] - top[left])
+    second = bottom[left] + across * (bottom[right] - bottom[left])
+    return float(first + float32(y - int(y)) * (second - first))

@@ -3,7 +3,7 @@
 import numpy as np
 
 from livelineage.tracker.arrays import Floats
-from livelineage.tracker.device.kernel import Array, compiled
+from livelineage.tracker.device.kernel import Array, inlined
 
 WEIGHT = 0  # of the trimmed voxels; 1 to 3 are weighted z, y, x
 SQUARES = 4  # to 12: their weighted products
@@ -16,7 +16,7 @@ RIM_LIGHT = 18
 COLUMNS = 19
 
 
-@compiled
+@inlined
 def covariance_of(sums: Array, out: Array) -> None:
     """Write one region's covariance."""
     weight = sums[WEIGHT]
@@ -34,8 +34,8 @@ def centres(sums: Floats) -> Floats:
 def covariances(sums: Floats) -> Floats:
     """Each region's covariance."""
     centre = centres(sums)
-    products = sums[:, SQUARES:VOLUME] / sums[:, :1]
-    return np.asarray(products.reshape(-1, 3, 3) - centre[:, :, None] * centre[:, None, :])
+    products = (sums[:, SQUARES:VOLUME] / sums[:, :1]).T.reshape(3, 3, -1)
+    return np.asarray(products - centre.T * centre.T[:, None]).T
 
 
 def ball_variance(flat: bool) -> float:

@@ -7,6 +7,8 @@ import numpy as np
 from livelineage.tracker.arrays import Floats, weighted_median
 from livelineage.tracker.settings import Detection
 
+_SAME_SIZE, _SAME_PEAK = 0.02, 0.15  # logarithms of ratios
+
 
 @dataclass(frozen=True)
 class Population:
@@ -28,6 +30,11 @@ class Population:
     def radii(self) -> Floats:
         """Along z, y and x."""
         return np.array([self.axial_radius, self.radius, self.radius])
+
+    def resembles(self, other: "Population") -> bool:
+        """Whether a frame that was segmented for one serves for the other."""
+        sizes = np.abs(np.log(self.radii / other.radii)).max()
+        return bool(sizes < _SAME_SIZE and abs(np.log(self.peak / other.peak)) < _SAME_PEAK)
 
     def after(self, traits: Floats, weights: Floats, rate: float) -> "Population":
         """Move towards a frame's nuclei, whose `traits` are logarithms of the first six fields."""

@@ -8,11 +8,22 @@ import numpy as np
 from numpy import float32, uint64
 from numpy.typing import NDArray
 
-from livelineage.tracker.arrays import Floats, Ints
+from livelineage.tracker.arrays import Floats, Ints, quantile
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
+from livelineage.tracker.device.kernel import (
+    Array,
+    inlined,
+    lane,
+    lanes,
+    row_kernel,
+    team,
+    teams,
+    together,
+)
 
 _SAMPLE = 1 << 14
+_TILE = 1 << 24  # pixels that are on the device at a time, in whole planes
+_VECTOR = 32  # rows are padded to a multiple of this, since a loop's remainder is slow
 KERNEL_TYPES: tuple[np.dtype[Any], ...] = (
     np.dtype(np.uint8),
     np.dtype(np.uint16),
@@ -22,31 +33,28 @@ KERNEL_TYPES: tuple[np.dtype[Any], ...] = (
 
 @dataclass(frozen=True)
 class Frame:
-    """A volume on the device, with what is needed to clean it."""
+    """A volume on the host, with what is needed to clean it."""
 
-    pixels: Array
+    pixels: NDArray[Any]
     voxel_size: Floats
     shift: float
-    """What was taken off the grey levels so that single precision holds them."""
+    """What is taken off the grey levels so that single precision holds them."""
     floor: float
     """A dark level, which also stands in for pixels that are not finite."""
     noise: float
 
 
-def load(device: Device, image: NDArray[Any], voxel_size: Floats) -> Frame:
-    """Upload a (z, y, x) volume and take its levels from a sample of rows."""
+def load(image: NDArray[Any], voxel_size: Floats) -> Frame:
+    """Take a (z, y, x) volume's levels from a sample of rows."""
     rows = spread_rows(image.shape, _SAMPLE)
     sample = image[rows // image.shape[1], rows % image.shape[1]].astype(np.float64)
     sample[~np.isfinite(sample)] = np.nan
     levels, steps = sample[~np.isnan(sample)], np.abs(np.diff(sample))
-    floor = float(np.quantile(levels, 0.01)) if len(levels) else 0.0
+    floor = float(quantile(levels, 0.01)) if len(levels) else 0.0
     steps = steps[steps > 0]
-    noise = float(np.median(steps)) if len(steps) else 0.0
-    shift = 0.0
-    if image.dtype not in KERNEL_TYPES:
-        shift = floor
-        image = np.subtract(image, np.float64(shift), out=np.empty(image.shape, np.float32))
-    return Frame(device.upload(image), voxel_size, shift, floor - shift, noise)
+    noise = float(quantile(steps, 0.5)) if len(steps) else 0.0
+    shift = 0.0 if image.dtype in KERNEL_TYPES else floor
+    return Frame(image, voxel_size, shift, floor - shift, noise)
 
 
 def spread_rows(shape: tuple[int, ...], voxels: int) -> Ints:
@@ -61,19 +69,23 @@ def spread_rows(shape: tuple[int, ...], voxels: int) -> Ints:
 def binned(device: Device, frame: Frame, shape: tuple[int, ...]) -> Array:
     """Average the frame, less its floor, over the cells of a coarser grid of equal extent."""
     xp, (depth, height, width) = device.xp, frame.pixels.shape
-    rows = shape[0] * shape[1]
-    # The outer columns only serve as neighbours in the test for hot pixels.
-    partial = xp.empty((shape[0], shape[1], width - 2), np.float32)
-    z_index, z_weight = map(device.upload, _overlaps(depth, shape[0]))
-    y_index, y_weight = map(device.upload, _overlaps(height, shape[1]))
+    z_index, z_weight = _overlaps(depth, shape[0])
+    tables = list(map(device.upload, (*_overlaps(height, shape[1]), *_columns(width, shape[2]))))
     levels = float32(frame.floor), float32(8 * frame.noise)
-    device.run(
-        _bin_rows, rows, frame.pixels, *levels, z_index, z_weight, y_index, y_weight, partial
-    )
-    index, weight = _overlaps(width, shape[2])
-    index = np.clip(index - 1, 0, width - 3).astype(np.uint32)
+    planes = min(max(_TILE * shape[0] // frame.pixels.size, 1), shape[0])
     result = xp.empty(shape, np.float32)
-    device.run(_bin_columns, rows, partial, device.upload(index.T), device.upload(weight.T), result)
+    scratch = xp.empty((planes * shape[1], width + _VECTOR + tables[-1].shape[1]), np.float32)
+    for first in range(0, shape[0], planes):
+        index, weight = z_index[first : first + planes], z_weight[first : first + planes]
+        tile = frame.pixels[index.min() : index.max() + 1]
+        if tile.dtype not in KERNEL_TYPES:
+            tile = np.subtract(tile, np.float64(frame.shift), out=np.empty(tile.shape, np.float32))
+        pixels = device.upload(tile).reshape(-1)
+        rows = map(device.upload, ((index - index.min()) * height, weight))
+        out = result[first : first + planes]
+        device.run(
+            _bin, len(index) * shape[1], pixels, width, *levels, *rows, *tables, scratch, out
+        )
     return result
 
 
@@ -88,58 +100,68 @@ def _overlaps(length: int, cells: int) -> tuple[Ints, Floats]:
     return np.minimum(index, length - 1), (np.maximum(covered, 0) / length).astype(np.float32)
 
 
+@lru_cache(maxsize=64)
+def _columns(width: int, cells: int) -> tuple[NDArray[np.uint32], Floats]:
+    """Each cell's first column, and its shares of the columns from there on, in fours.
+
+    The outer columns only serve as neighbours in the test for hot pixels, and are not counted.
+    """
+    index, weight = _overlaps(width, cells)
+    index = np.clip(index - 1, 0, width - 3)
+    shares = np.zeros((cells, -(-index.shape[1] // 4) * 4), np.float32)
+    np.add.at(shares, (np.arange(cells)[:, None], index - index[:, :1]), weight)
+    return index[:, 0].astype(np.uint32), shares
+
+
 @inlined
-def _level(pixel: float, floor: float32) -> float32:
-    value = float32(pixel) - floor
-    return value if abs(value) < float32(1e30) else float32(0)
+def _finite(pixel: float, floor: float32) -> float32:
+    return float32(pixel) if abs(float32(pixel)) < float32(1e30) else floor
 
 
 @row_kernel
-def _bin_rows(
+def _bin(
     start: int,
     stop: int,
     image: Array,
+    width: int,
     floor: float32,
     spike: float32,
-    z_index: Array,
+    z_rows: Array,
     z_weight: Array,
-    y_index: Array,
+    y_rows: Array,
     y_weight: Array,
+    x_first: Array,
+    x_weight: Array,
+    scratch: Array,
     out: Array,
 ) -> None:
-    width = out.shape[2]
+    """Sum a cell's rows in the team's own row of `scratch`, and then its columns."""
+    padded = (width - 3) // _VECTOR * _VECTOR + _VECTOR
     for row in range(start + team(), stop, teams()):
         z = row // out.shape[1]
         y = row % out.shape[1]
-        target = out[z, y]
-        for x in range(lane(), width, lanes()):
-            target[uint64(x)] = float32(0)
-        for i in range(z_index.shape[1]):
-            for j in range(y_index.shape[1]):
+        sums = scratch[start + team()]
+        for x in range(lane(), len(sums), lanes()):
+            sums[uint64(x)] = float32(0)
+        for i in range(z_rows.shape[1]):
+            for j in range(y_rows.shape[1]):
                 weight = z_weight[z, i] * y_weight[y, j]
-                if weight > 0:
-                    source = image[z_index[z, i], y_index[y, j]]
-                    for x in range(lane(), width, lanes()):
-                        left = _level(source[uint64(x)], floor)
-                        value = _level(source[uint64(x + 1)], floor)
-                        right = _level(source[uint64(x + 2)], floor)
-                        beside = left if left > right else right
-                        hot = value > beside + float32(2) * abs(beside) + spike
-                        target[uint64(x)] += weight * (beside if hot else value)
-
-
-@row_kernel
-def _bin_columns(
-    start: int, stop: int, rows: Array, index: Array, weight: Array, out: Array
-) -> None:
-    width = out.shape[2]
-    for row in range(start + team(), stop, teams()):
-        source = rows[row // out.shape[1], row % out.shape[1]]
-        target = out[row // out.shape[1], row % out.shape[1]]
-        for x in range(lane(), width, lanes()):
-            target[uint64(x)] = float32(0)
-        for tap in range(len(index)):
-            columns = index[tap]
-            shares = weight[tap]
-            for x in range(lane(), width, lanes()):
-                target[uint64(x)] += shares[uint64(x)] * source[columns[uint64(x)]]
+                first = (z_rows[z, i] + y_rows[y, j]) * width
+                count = min(padded, len(image) - first - 2) if weight > 0 else 0
+                for x in range(lane(), count, lanes()):
+                    left = _finite(image[uint64(first + x)], floor)
+                    value = _finite(image[uint64(first + x + 1)], floor) - floor
+                    right = _finite(image[uint64(first + x + 2)], floor)
+                    beside = (left if left > right else right) - floor
+                    hot = value > beside + float32(2) * abs(beside) + spike
+                    sums[uint64(x)] += weight * (beside if hot else value)
+        together()
+        target = out[z, y]
+        for tap in range(0, x_weight.shape[1], 4):
+            for x in range(lane(), len(target), lanes()):
+                total = target[uint64(x)] if tap else float32(0)
+                column = int(x_first[uint64(x)]) + tap
+                for k in range(4):
+                    total += x_weight[uint64(x), uint64(tap + k)] * sums[uint64(column + k)]
+                target[uint64(x)] = total
+        together()

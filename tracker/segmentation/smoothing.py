@@ -1,11 +1,25 @@
 """Separable Gaussian smoothing, with the image mirrored at its edges."""
 
-import numpy as np
-from numpy import uint64
+from functools import lru_cache
+from math import prod
 
-from livelineage.tracker.arrays import Floats
+import numpy as np
+from numpy import float32, uint64
+
+from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
+from livelineage.tracker.device.kernel import (
+    Array,
+    inlined,
+    kernel,
+    lane,
+    lanes,
+    row_kernel,
+    team,
+    teams,
+)
+
+STRETCH = 2048  # voxels: long enough for vector loops to pay, short enough for the first cache
 
 
 def gaussian_taps(sigma: float) -> Floats:
@@ -18,12 +32,36 @@ def gaussian_taps(sigma: float) -> Floats:
 
 def smoothed(device: Device, volume: Array, sigmas: Floats, scratch: Array) -> Array:
     """Return a smoothed copy. Sigmas are in voxels; `scratch` may be `volume`, and is lost."""
-    result, rows = device.xp.empty_like(volume), volume.shape[0] * volume.shape[1]
-    z_taps, y_taps, x_taps = (device.upload(gaussian_taps(sigma)) for sigma in sigmas)
-    device.run(_across_rows, rows, volume, z_taps, True, result)
-    device.run(_across_rows, rows, result, y_taps, False, scratch)
-    device.run(_along_rows, rows, scratch, x_taps, result)
+    result = device.xp.empty_like(volume)
+    source, first, second = (each.reshape(-1) for each in (volume, result, scratch))
+    for axis, target in enumerate((first, second, first)):
+        taps = device.upload(gaussian_taps(sigmas[axis]))
+        length, stride = volume.shape[axis], prod(volume.shape[axis + 1 :])
+        stretches = device.upload(_stretches(volume.size, length, stride, len(taps) - 1))
+        device.run(_blur, len(stretches), source, taps, stretches, length, stride, target)
+        if stride == 1:
+            device.run(_blur_ends, volume.size // length, source, taps, length, target)
+        source = target
     return result
+
+
+@lru_cache(maxsize=32)
+def _stretches(size: int, length: int, stride: int, reach: int) -> Ints:
+    """Runs of voxels whose neighbours along an axis lie at the same offsets.
+
+    A row holds the first voxel, the number of voxels, and a place on the axis that has those
+    offsets. Along x the runs pass over the ends of rows, which have to be done again.
+    """
+    places = np.arange(length)
+    places = places[(places <= reach) | (places >= length - reach)]
+    firsts = (np.arange(0, size, length * stride)[:, None] + places * stride).ravel()
+    runs = np.stack([firsts, np.append(firsts[1:], size), np.resize(places, len(firsts))], 1)
+    if stride == 1:
+        runs = np.array([[reach, size - reach, reach]])[: int(length > 2 * reach)]
+    pieces = -((runs[:, 0] - runs[:, 1]) // STRETCH)
+    first, last, place = np.repeat(runs, pieces, axis=0).T
+    first += STRETCH * (np.arange(len(first)) - np.repeat(np.cumsum(pieces) - pieces, pieces))
+    return np.stack([first, np.minimum(last - first, STRETCH), place], 1)
 
 
 @inlined
@@ -35,47 +73,57 @@ def _mirrored(index: int, length: int) -> int:
 
 
 @row_kernel
-def _across_rows(start: int, stop: int, image: Array, taps: Array, in_z: bool, out: Array) -> None:
-    depth, height, width = image.shape
-    for row in range(start + team(), stop, teams()):
-        z = row // height
-        y = row % height
-        target = out[z, y]
-        middle = image[z, y]
-        weight = taps[0]
-        for x in range(lane(), width, lanes()):
-            target[uint64(x)] = weight * middle[uint64(x)]
-        for k in range(1, len(taps)):
-            dz = k if in_z else 0
-            below = image[_mirrored(z - dz, depth), _mirrored(y - k + dz, height)]
-            above = image[_mirrored(z + dz, depth), _mirrored(y + k - dz, height)]
-            weight = taps[k]
-            for x in range(lane(), width, lanes()):
-                target[uint64(x)] += weight * (below[uint64(x)] + above[uint64(x)])
+def _blur(
+    start: int,
+    stop: int,
+    image: Array,
+    taps: Array,
+    stretches: Array,
+    length: int,
+    stride: int,
+    out: Array,
+) -> None:
+    """Each pass over a stretch adds two pairs of taps."""
+    reach = len(taps) - 1
+    for item in range(start + team(), stop, teams()):
+        first = stretches[item, 0]
+        count = stretches[item, 1]
+        place = stretches[item, 2]
+        for k in range(1, max(reach + 1, 2), 2):
+            near = taps[k] if k <= reach else float32(0)
+            far = taps[k + 1] if k < reach else float32(0)
+            a = first + (_mirrored(place - min(k, reach), length) - place) * stride
+            b = first + (_mirrored(place + min(k, reach), length) - place) * stride
+            c = first + (_mirrored(place - min(k + 1, reach), length) - place) * stride
+            d = first + (_mirrored(place + min(k + 1, reach), length) - place) * stride
+            if k == 1:
+                middle = taps[0]
+                for x in range(lane(), count, lanes()):
+                    more = near * _pair(image, a + x, b + x) + far * _pair(image, c + x, d + x)
+                    out[uint64(first + x)] = middle * image[uint64(first + x)] + more
+            else:
+                for x in range(lane(), count, lanes()):
+                    more = near * _pair(image, a + x, b + x) + far * _pair(image, c + x, d + x)
+                    out[uint64(first + x)] += more
 
 
-@row_kernel
-def _along_rows(start: int, stop: int, image: Array, taps: Array, out: Array) -> None:
-    height = image.shape[1]
-    width = image.shape[2]
-    edge = min(len(taps) - 1, width)
-    inner = max(width - 2 * edge, 0)
+@inlined
+def _pair(image: Array, first: int, second: int) -> float32:
+    return float32(image[uint64(first)] + image[uint64(second)])
+
+
+@kernel
+def _blur_ends(start: int, stop: int, image: Array, taps: Array, width: int, out: Array) -> None:
     for row in range(start + team(), stop, teams()):
-        source = image[row // height, row % height]
-        target = out[row // height, row % height]
-        weight = taps[0]
-        for x in range(lane(), inner, lanes()):
-            target[uint64(x + edge)] = weight * source[uint64(x + edge)]
-        for k in range(1, len(taps)):
-            weight = taps[k]
-            for x in range(lane(), inner, lanes()):
-                pair = source[uint64(x + edge - k)] + source[uint64(x + edge + k)]
-                target[uint64(x + edge)] += weight * pair
-        for outer in range(lane(), width - inner, lanes()):
-            x = outer if outer < edge else outer + inner
-            total = taps[0] * source[x]
+        first = row * width
+        last = first + width - 1
+        for x in range(min(len(taps) - 1, (width + 1) // 2)):
+            left = taps[0] * image[uint64(first + x)]
+            right = taps[0] * image[uint64(last - x)]
             for k in range(1, len(taps)):
-                total += taps[k] * (
-                    source[_mirrored(x - k, width)] + source[_mirrored(x + k, width)]
-                )
-            target[x] = total
+                outward = _mirrored(x - k, width)
+                inward = _mirrored(x + k, width)
+                left += taps[uint64(k)] * _pair(image, first + outward, first + inward)
+                right += taps[uint64(k)] * _pair(image, last - outward, last - inward)
+            out[uint64(first + x)] = left
+            out[uint64(last - x)] = right

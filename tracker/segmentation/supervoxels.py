@@ -1,11 +1,13 @@
 """Supervoxels: merged basins, trimmed of their local background and reduced to sums."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy import uint64
 
 from livelineage.tracker.arrays import Flags, Floats, Ints
 from livelineage.tracker.device.base import Device
+from livelineage.tracker.device.cpu import group
 from livelineage.tracker.device.kernel import Array, kernel, team, teams
 from livelineage.tracker.ellipsoids import diagonalise, ranked_axis
 from livelineage.tracker.segmentation.filtering import Filtered
@@ -16,7 +18,6 @@ from livelineage.tracker.segmentation.moments import (
     RESPONSE,
     RIM_LIGHT,
     RIM_VOXELS,
-    SQUARES,
     VOLUME,
     WEIGHT,
     ball_variance,
@@ -59,8 +60,9 @@ class Voxels:
         longest = _LONG**2 * ball_variance(flat) if cuts is None else -1.0
         sums, tops = xp.zeros((count, 3, COLUMNS)), xp.zeros((count, 3))
         volumes = (
-            self.image.response,
-            self.image.intensity,
+            *self.image.response.shape,
+            self.image.response.reshape(-1),
+            self.image.intensity.reshape(-1),
             self.basins.voxels,
             self.basins.starts,
         )
@@ -100,6 +102,19 @@ class Supervoxels:
             self.saddles[touching],
         )
 
+    def rescaled(self, factors: Floats) -> "Supervoxels":
+        """A copy in which lengths along z, y and x are larger by these factors."""
+        scale = np.ones(COLUMNS)
+        scale[1:VOLUME] = *factors, *np.outer(factors, factors).ravel()
+        return replace(
+            self,
+            voxels=replace(self.voxels, step=self.voxels.step * factors),
+            sums=self.sums * scale,
+            halves=self.halves * scale,
+            half_peaks=self.half_peaks.copy(),
+            cuts=self.cuts / (*factors, 1),
+        )
+
     def recut(self, device: Device, rows: Ints, cuts: Floats) -> None:
         """Halve these supervoxels by other planes, unless that would only shave off a sliver."""
         sums, tops, _ = self.voxels.measure(device, self.spans[rows], self.peaks[rows], cuts)
@@ -118,15 +133,15 @@ def find_supervoxels(
         basins.peaks, basins.contacts, basins.saddles, settings.tau * image.noise, _SHALLOWEST
     )
     chosen = (summit == np.arange(len(summit))) & (basins.peaks >= lowest)
-    group = np.where(chosen[summit], (np.cumsum(chosen) - 1)[summit], -1)
-    members = np.argsort(group, kind="stable")
+    owners = np.where(chosen, np.cumsum(chosen) - 1, -1)[summit]
     peaks = basins.peaks[chosen].astype(np.float64)
-    spans = np.searchsorted(group[members], np.arange(len(peaks))[:, None] + (0, 1))
+    members, firsts = group(owners, len(peaks))
+    spans = np.stack([firsts[:-1], firsts[1:]], 1)
     voxels = Voxels(image, basins, members, image.step / radii, settings.trim)
     sums, tops, cuts = voxels.measure(device, spans, peaks)
 
-    pairs = group[basins.contacts]
-    apart = (pairs[:, 0] != pairs[:, 1]) & (pairs.min(axis=1) >= 0)
+    pairs = owners[basins.contacts]
+    apart = (pairs[:, 0] != pairs[:, 1]) & (np.minimum(*pairs.T) >= 0)
     contacts = pairs[apart], basins.saddles[apart].astype(np.float64)
     halves = sums[:, 1:], tops[:, 1:], cuts
     return Supervoxels(voxels, spans, sums[:, 0].copy(), peaks, *halves, *contacts)
@@ -136,6 +151,9 @@ def find_supervoxels(
 def _measure(
     start: int,
     stop: int,
+    nz: int,
+    ny: int,
+    nx: int,
     response: Array,
     intensity: Array,
     voxels: Array,
@@ -152,66 +170,50 @@ def _measure(
     sums: Array,
     tops: Array,
 ) -> None:
-    """Sum each supervoxel as a whole (part 0) and then by halves (1 and 2)."""
-    nz, ny, nx = response.shape
+    """Sum each supervoxel whole (part 0), then on the near side of its cut (1). 2 is the rest."""
     for item in range(start + team(), stop, teams()):
         level = trim * peaks[item]
         full = 0.5 * (peaks[item] - level)
         for halving in range(2):
             normal = planes[item, halving]
+            volume, z1, y1, x1, top, other_top = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            zz, zy, zx, yy, yx, xx = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            heights, lights, squares, rim, rim_lights = 0.0, 0.0, 0.0, 0.0, 0.0
             for member in range(spans[item, 0], spans[item, 1]):
-                # Voxels come in runs along x, which share their z and y terms.
-                i = starts[members[member]]
-                last = starts[members[member] + 1]
-                while i < last:
-                    line = voxels[i] // nx
-                    heights = response[line // ny, line % ny]
-                    lights = intensity[line // ny, line % ny]
-                    z = line // ny * step[0]
-                    y = line % ny * step[1]
-                    beyond = z * normal[0] + y * normal[1] - normal[3]
-                    side = beyond + (voxels[i] - line * nx) * step[2] * normal[2] > 0
-                    volume = 0.0
-                    first = 0.0
-                    second = 0.0
-                    top = 0.0
-                    part = halving + int(side)
-                    total = sums[item, part]
-                    while i < last:
-                        column = voxels[i] - line * nx
-                        x = column * step[2]
-                        if column >= nx or (beyond + x * normal[2] > 0) != side:
-                            break
-                        height = float(heights[column])
-                        light = float(lights[column])
-                        share = min(max(height - level, 0.0) / full, 1.0)
-                        top = max(top, height)
-                        volume += share
-                        first += share * x
-                        second += share * x * x
-                        total[RESPONSE] += share * height
-                        total[LIGHT] += share * light
-                        total[LIGHT_SQUARED] += share * light * light
-                        total[RIM_VOXELS] += (1 - share) * (1 - share)
-                        total[RIM_LIGHT] += (1 - share) * (1 - share) * light
-                        i += 1
-                    tops[item, part] = max(tops[item, part], top)
-                    weight = full * volume
-                    total[VOLUME] += volume
-                    total[0] += weight
-                    total[1] += weight * z
-                    total[2] += weight * y
-                    total[3] += full * first
-                    total[SQUARES] += weight * (z * z + blur[0])
-                    total[SQUARES + 1] += weight * z * y
-                    total[SQUARES + 2] += full * first * z
-                    total[SQUARES + 4] += weight * (y * y + blur[1])
-                    total[SQUARES + 5] += full * first * y
-                    total[SQUARES + 8] += full * second + weight * blur[2]
-            for part in range(3):
-                sums[item, part, SQUARES + 3] = sums[item, part, SQUARES + 1]
-                sums[item, part, SQUARES + 6] = sums[item, part, SQUARES + 2]
-                sums[item, part, SQUARES + 7] = sums[item, part, SQUARES + 5]
+                for i in range(starts[members[member]], starts[members[member] + 1]):
+                    voxel = voxels[uint64(i)]
+                    # Exact, and faster than dividing integers.
+                    line = int((voxel + 0.5) * (1 / nx))
+                    plane = int((voxel + 0.5) * (1 / (ny * nx)))
+                    z = plane * step[0]
+                    y = (line - plane * ny) * step[1]
+                    x = (voxel - line * nx) * step[2]
+                    near = 1.0 - int(z * normal[0] + y * normal[1] + x * normal[2] > normal[3])
+                    height = float(response[uint64(voxel)])
+                    light = float(intensity[uint64(voxel)])
+                    share = near * min(max(height - level, 0.0) * (1 / full), 1.0)
+                    top, other_top = max(top, near * height), max(other_top, (1 - near) * height)
+                    volume += share
+                    z1, y1, x1 = z1 + share * z, y1 + share * y, x1 + share * x
+                    zz, zy, zx = zz + share * z * z, zy + share * z * y, zx + share * z * x
+                    yy, yx, xx = yy + share * y * y, yx + share * y * x, xx + share * x * x
+                    heights += share * height
+                    lights += share * light
+                    squares += share * light * light
+                    rim += (near - share) * (near - share)
+                    rim_lights += (near - share) * (near - share) * light
+            total = sums[item, halving]
+            total[WEIGHT], total[1], total[2], total[3] = volume, z1, y1, x1
+            total[4], total[5], total[6] = zz + volume * blur[0], zy, zx
+            total[7], total[8], total[9] = zy, yy + volume * blur[1], yx
+            total[10], total[11], total[12] = zx, yx, xx + volume * blur[2]
+            for column in range(VOLUME):
+                total[column] *= full
+            total[VOLUME], total[RESPONSE], total[LIGHT] = volume, heights, lights
+            total[LIGHT_SQUARED], total[RIM_VOXELS], total[RIM_LIGHT] = squares, rim, rim_lights
+            tops[item, halving], tops[item, 2] = top, other_top
+            for column in range(COLUMNS * halving):
+                sums[item, 2, column] = sums[item, 0, column] - total[column]
             if halving or longest < 0:
                 continue
             covariance_of(sums[item, 0], scratch[item, 0])

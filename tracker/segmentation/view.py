@@ -56,6 +56,13 @@ class View:
         """Logarithm of the typical peak over the noise, within the range that matters."""
         return float(np.log(np.clip(self.population.peak / self.image.noise, 2, 500)))
 
+    def seen_as(self, population: Population, corner: Floats) -> "View":
+        """The same in another population's radii, with the first voxel at `corner`."""
+        factors = self.radii / population.radii
+        factors[0] = 1 if self.image.flat else factors[0]  # a plane is as deep as any nucleus
+        supervoxels = self.supervoxels.rescaled(factors)
+        return View(self.image, supervoxels, population, corner + self.image.origin)
+
     def local(self, places: Floats) -> Floats:
         """Convert from the specimen's micrometres."""
         return (places - self.origin) / self.radii

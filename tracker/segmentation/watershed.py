@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy import float32, int32, int64, uint64
+from numpy import float32, int32, uint64
 
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
@@ -20,6 +20,9 @@ from livelineage.tracker.device.kernel import (
 )
 
 _CONTACTS = 12  # per basin, towards higher z, y and x; the highest saddles are kept
+# A voxel's mark is its basin's number. Until that is known, it is the way up, counted down from
+# `_FIRST_WAY` in the order of the neighbours' addresses, with the voxel itself among them.
+_BACKGROUND, _FIRST_WAY, _SUMMIT = -1, -2, -5
 
 
 @dataclass(frozen=True)
@@ -41,30 +44,30 @@ def watershed(device: Device, response: Array, level: float) -> Basins:
     xp, heights = device.xp, response.reshape(-1)
     shape, marks = response.shape, xp.empty(len(heights), np.int32)
     device.run(_ascend, shape[0] * shape[1], heights, *shape, float32(level), marks)
-    keys = xp.flatnonzero(marks >= 0)
-    count = len(keys)
-    device.run(_find_summits, count, marks, keys)
-    # Sorting groups each basin's voxels, so later kernels need no atomics.
-    keys.sort()
-    summits, voxels = keys >> 32, keys & 0xFFFFFFFF
-    boundary = xp.ones(count + 1, bool)
-    boundary[1:-1] = summits[1:] != summits[:-1]
-    starts = xp.flatnonzero(boundary)
-    basins = len(starts) - 1
-    device.run(_label, basins, voxels, starts, marks)
+    voxels = xp.flatnonzero(marks != _BACKGROUND)
+    keys = marks[voxels]
+    summits = voxels[xp.flatnonzero(keys == _SUMMIT)]
+    basins = len(summits)
+    marks[summits] = xp.arange(basins, dtype=np.int32)
+    ways = np.array([-shape[1] * shape[2], -shape[2], -1, 0, 1, shape[2], shape[1] * shape[2]])
+    device.run(_climb, len(voxels), voxels, device.upload(ways), marks, keys)
+    # With each basin's voxels together, later kernels need no atomics.
+    order, starts = device.group(keys, basins)
+    voxels = voxels[order]
     others = xp.full((basins, _CONTACTS), -1, np.int32)
     passes = xp.zeros((basins, _CONTACTS), np.float32)
     device.run(_find_contacts, basins, heights, *shape, voxels, starts, marks, others, passes)
 
     others, passes = device.download(others), device.download(passes)
-    own, slot = np.nonzero(others >= 0)
-    order = np.argsort(-passes[own, slot], kind="stable")
-    own, slot = own[order], slot[order]
-    peaks = device.download(heights[summits[starts[:-1]]])
-    return Basins(voxels, starts, peaks, np.stack([own, others[own, slot]], 1), passes[own, slot])
+    slots = np.flatnonzero(others >= 0)
+    # The bits of positive numbers sort as the numbers do, and unique keys need no stable sort.
+    ranks = passes.take(slots).view(np.int32).astype(np.int64)
+    slots = np.sort((-ranks << 32) + slots) & 0xFFFFFFFF
+    contacts = np.stack([slots // _CONTACTS, others.take(slots)], 1)
+    return Basins(voxels, starts, device.download(heights[summits]), contacts, passes.take(slots))
 
 
-@compiled
+@inlined
 def root_of(parents: Ints, node: int) -> int:
     """The representative of a node's set, in a union-find forest."""
     while parents[node] != node:
@@ -98,16 +101,17 @@ def merge_by_persistence(
 def _uphill(
     heights: Array, voxel: int, x_low: int, x_high: int, low: int, high: int, down: int, up: int
 ) -> int32:
-    """The highest of a voxel and those at six offsets. Of equals the last wins: no path loops."""
-    best = int32(down)
+    """The way to the highest of a voxel and six others. Of equals the last wins: no path loops."""
+    best = int32(_FIRST_WAY if down else _SUMMIT)
     top = heights[uint64(voxel + down)]
     for side in range(6):
         offset = low if side == 0 else (x_low if side == 1 else 0)
         offset = x_high if side == 3 else (high if side == 4 else (up if side == 5 else offset))
         height = heights[uint64(voxel + offset)]
-        best = int32(offset) if height >= top else best
+        way = int32(_FIRST_WAY - 1 - side if offset else _SUMMIT)
+        best = way if height >= top else best
         top = height if height >= top else top
-    return int32(int32(voxel) + best)
+    return best
 
 
 @row_kernel
@@ -122,27 +126,26 @@ def _ascend(
         first = row * nx + 1
         for x in range(lane(), nx - 2, lanes()):
             best = _uphill(heights, first + x, -1, 1, low, high, down, up)
-            uphill[uint64(first + x)] = best if heights[uint64(first + x)] > level else int32(-1)
+            uphill[uint64(first + x)] = (
+                best if heights[uint64(first + x)] > level else int32(_BACKGROUND)
+            )
         for side in range(lane(), 2, lanes()):
             voxel = row * nx + side * (nx - 1)
             best = _uphill(heights, voxel, -side, 1 - side, low, high, down, up)
-            uphill[voxel] = best if heights[voxel] > level else int32(-1)
+            uphill[voxel] = best if heights[voxel] > level else int32(_BACKGROUND)
 
 
 @kernel
-def _find_summits(start: int, stop: int, uphill: Array, keys: Array) -> None:
+def _climb(start: int, stop: int, voxels: Array, ways: Array, marks: Array, keys: Array) -> None:
+    """Whether another thread has marked a voxel on the way changes only the length of the climb."""
     for i in range(start + team(), stop, teams()):
-        summit = keys[i]
-        while uphill[uint64(summit)] != summit:
-            summit = int64(uphill[uint64(summit)])
-        keys[i] += summit << 32
-
-
-@kernel
-def _label(start: int, stop: int, voxels: Array, starts: Array, labels: Array) -> None:
-    for basin in range(start + team(), stop, teams()):
-        for i in range(starts[basin], starts[basin + 1]):
-            labels[voxels[i]] = int32(basin)
+        voxel = voxels[i]
+        mark = marks[uint64(voxel)]
+        while mark < 0:
+            voxel += ways[uint64(_FIRST_WAY - mark)]
+            mark = marks[uint64(voxel)]
+        marks[uint64(voxels[i])] = mark
+        keys[i] = mark
 
 
 @kernel

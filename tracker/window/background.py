@@ -5,10 +5,11 @@ Whether a region looks like a nucleus is left out: this classifier is for debris
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import numpy as np
 
-from livelineage.tracker.arrays import Flags, Floats, Ints, table
+from livelineage.tracker.arrays import Flags, Floats, Ints, norms, pick, quantile, table
 from livelineage.tracker.neighbours import nearest_others
 from livelineage.tracker.segmentation.candidates import (
     BRIGHTNESS,
@@ -30,57 +31,58 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
     first, count = layers[0], len(rows)
     layers = layers[:_FRAMES]
     seen, divided = np.zeros((len(layers), count), bool), np.zeros(count, bool)
-    values = np.zeros((len(layers), count, 16), np.float32)
-    tracks, nodes = np.arange(count), rows
+    values = np.zeros((len(layers), 16, count), np.float32)  # frames, columns, tracks
+    radii, alive, nodes = first.radii.astype(np.float32), np.ones(count, bool), rows
     for i, layer in enumerate(layers):
         if i:
             children = np.flatnonzero(layer.sources >= 0)
             size = len(layers[i - 1].nodes)
-            heirs = np.full(size, -1)
+            heirs = np.zeros(size, np.int64)
             heirs[layer.sources[children]] = children
-            family = np.bincount(layer.sources[children], minlength=size)[nodes]
-            divided[tracks[family > 1]] = True
-            tracks, nodes = tracks[family == 1], heirs[nodes[family == 1]]
-        seen[i, tracks] = True
-        values[i, tracks] = table(
-            layer.history[:, history.OWN_MOVE] * ((i > 0) / first.radii),
-            layer.nodes.measures[:, [VOLUME, MASS, ROUGHNESS]],
-            layer.nodes.gaps > 0,
-            layer.nodes.covariances.reshape(-1, 9) / np.outer(first.radii, first.radii).ravel(),
-        ).take(nodes, axis=0)
+            family = np.bincount(layer.sources[children], minlength=size)[nodes] * alive
+            divided |= family > 1
+            alive, nodes = family == 1, heirs[nodes]
+        if not alive.any():
+            break
+        seen[i] = alive
+        values[i] = table(
+            pick(layer.history[:, history.OWN_MOVE], nodes) * ((i > 0) / radii),
+            pick(layer.nodes.measures, nodes)[:, [VOLUME, MASS, ROUGHNESS]],
+            layer.nodes.gaps[nodes] > 0,
+            pick(layer.nodes.covariances.reshape(-1, 9), nodes) / np.outer(radii, radii).ravel(),
+        ).T
+    shares, later = (
+        np.divide(part, part.sum(axis=0).clip(1), dtype=np.float32) for part in (seen, seen[1:])
+    )
 
-    def mean(series: Floats, present: Flags = seen) -> Floats:
-        shares = np.divide(present, present.sum(axis=0).clip(1), dtype=np.float32)
-        return np.asarray(np.einsum("fn,fnc->nc", shares, series))
+    def mean(series: Floats, weights: Floats = shares) -> Floats:
+        return np.asarray(np.einsum("fn,fcn->cn", weights, series))
 
-    def spread(series: Floats, present: Flags = seen) -> Floats:
-        return np.sqrt(mean((series - mean(series, present)) ** 2, present))
+    def spread(series: Floats, weights: Floats = shares) -> Floats:
+        return np.sqrt(mean((series - mean(series, weights)) ** 2, weights))
 
-    path = np.cumsum(values[..., :3], axis=0)
+    path = np.array(list(accumulate(values[:, :3])))
     path -= mean(path)
-    time = (np.arange(len(layers))[:, None] - (seen.sum(axis=0) - 1) / 2)[..., None].astype(
-        np.float32
-    )
-    line = time * mean(time * path) / (mean(time**2) + 1e-9)
-    off_line = np.linalg.norm(path - line, axis=2, keepdims=True)
+    length = seen.sum(axis=0)
+    time = (np.arange(len(layers))[:, None, None] - (length - 1) / 2).astype(np.float32)
+    line = time * (mean(time * path) / (mean(time**2) + 1e-9))
+    off_line = norms(path - line)[:, None]
     change = np.diff(values, axis=0)
-    reshaping = np.linalg.norm(change[..., 7:], axis=2, keepdims=True)
-    behaviour = np.hstack(
-        [
-            mean(off_line),
-            spread(off_line),
-            np.linalg.norm(spread(values[1:, :, :3], seen[1:]), axis=1, keepdims=True),
-            mean(np.abs(change[..., 3:5]), seen[1:]),
-            mean(reshaping, seen[1:]),
-            first.history[rows][:, [history.JITTER, history.FLICKER]],
-        ]
+    behaviour = table(
+        mean(off_line).T,
+        spread(off_line).T,
+        norms(spread(values[1:, :3], later).T),
+        mean(np.abs(change[:, 3:5]), later).T,
+        mean(norms(change[:, 7:])[:, None], later).T,
+        first.history[rows, history.JITTER],
+        first.history[rows, history.FLICKER],
     )
-    distances, neighbours = nearest_others(first.nodes.centres[rows] / first.radii, 6)
-    distances, length = distances.clip(0.1, 30), seen.sum(axis=0)
+    distances, neighbours = nearest_others(first.nodes.centres.take(rows, 0) / first.radii, 6)
+    distances, neighbours = table(distances).clip(0.1, 30), np.asfortranarray(neighbours)
     peaks = first.nodes.measures[rows, PEAK]
-    heights, lights = peaks - np.median(peaks), first.nodes.measures[rows, BRIGHTNESS]
+    heights, lights = peaks - quantile(peaks, 0.5), first.nodes.measures[rows, BRIGHTNESS]
     around = np.where(neighbours >= 0, peaks[neighbours], peaks[:, None])
-    unrest = behaviour / (np.quantile(behaviour, 0.4, axis=0) + 0.01)
+    unrest = behaviour / (quantile(behaviour, 0.4) + 0.01)
     overall = np.log(unrest + 0.3).mean(axis=1)
     return table(
         behaviour,
@@ -89,21 +91,22 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
         np.where(neighbours >= 0, overall[neighbours], 0)[:, :3].mean(axis=1),
         first.nodes.looks[rows, SEVERAL],
         first.nodes.parents[rows] >= 0,
-        distances[:, 0] / np.median(distances[:, 0]),
-        mean(values[..., 5:7]),
+        distances[:, 0] / quantile(distances[:, 0], 0.5),
+        mean(values[:, 5:7]).T,
         first.nodes.traits[rows, 3],
         peaks - around.mean(axis=1),
         heights,
-        heights / (np.median(np.abs(heights)) + 0.03),
-        lights - np.median(lights),
-        first.nodes.traits[rows, 5] - np.median(first.nodes.traits[rows, 5]),
+        heights / (quantile(np.abs(heights), 0.5) + 0.03),
+        lights - quantile(lights, 0.5),
+        first.nodes.traits[rows, 5] - quantile(first.nodes.traits[rows, 5], 0.5),
         distances[:, 0],
         distances[:, 1:] / distances[:, :1],
         length,
         (length < len(layers)) & ~divided,
         divided,
-        first.history[rows][:, [history.SETTLED, history.NEWBORN.stop - 1]],
-        first.nodes.margins[rows].min(axis=1),
+        first.history[rows, history.SETTLED],
+        first.history[rows, history.NEWBORN.stop - 1],
+        pick(first.nodes.margins, rows).min(axis=1),
     )
 
 

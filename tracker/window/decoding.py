@@ -1,9 +1,10 @@
 """From beliefs to one consistent lineage, frame by frame."""
 
 import numpy as np
+from numpy import uint64
 
 from livelineage.tracker.arrays import Flags, Floats, Ints
-from livelineage.tracker.device.kernel import compiled
+from livelineage.tracker.device.kernel import compiled, inlined
 from livelineage.tracker.window.graph import Graph
 
 BORN = -1
@@ -24,7 +25,7 @@ def decode(graph: Graph, sources: Flags, source_ends: Floats) -> Ints:
     )
 
 
-@compiled
+@inlined
 def _claim(parents: Ints, ways: Ints, covered: Flags, node: int, way: int) -> None:
     ways[node] = way
     while node >= 0:
@@ -32,7 +33,7 @@ def _claim(parents: Ints, ways: Ints, covered: Flags, node: int, way: int) -> No
         node = parents[node]
 
 
-@compiled
+@inlined
 def _is_free(parents: Ints, ways: Ints, covered: Flags, node: int) -> bool:
     if covered[node]:
         return False
@@ -53,29 +54,38 @@ def _decode(
     source_ends: Floats,
 ) -> Ints:
     """Take the likeliest edges first, each if it beats its source's ending; then the births."""
-    gains, totals = np.zeros(len(edges)), source_ends.copy()
+    gains, totals = np.empty(len(edges)), source_ends.copy()
     for e in range(len(edges)):
-        if sources[edges[e, 0]]:
-            gains[e] = edge_odds[e] * messages[e, 1] * messages[e, 2]
-            totals[edges[e, 0]] += gains[e]
-    worthwhile = np.array([e for e in range(len(edges)) if gains[e] > 0])
-    doubts = np.array([-gains[e] / totals[edges[e, 0]] for e in worthwhile])
+        gains[e] = edge_odds[e] * messages[e, 1] * messages[e, 2]
+        totals[uint64(edges[e, 0])] += gains[e]
 
     ways, covered = np.full(len(parents), UNUSED), np.zeros(len(parents), np.bool_)
     waiting = sources.copy()
-    for e in worthwhile[np.argsort(doubts, kind="mergesort")]:
-        source, first, second = edges[e]
-        if not waiting[source] or gains[e] < 0.5 * source_ends[source]:
-            continue
-        if _is_free(parents, ways, covered, first) and (
-            second < 0 or _is_free(parents, ways, covered, second)
-        ):
-            waiting[source] = False
-            _claim(parents, ways, covered, first, e)
-            if second >= 0:
-                _claim(parents, ways, covered, second, e)
-    newcomers = np.flatnonzero((as_birth > 1) & (beliefs[:, 0] > 0.25) & ~covered)
-    for node in newcomers[np.argsort(-beliefs[newcomers, 0], kind="mergesort")]:
-        if _is_free(parents, ways, covered, node):
-            _claim(parents, ways, covered, node, BORN)
+    queue, doubts = np.empty(len(edges) + len(ways), np.int64), np.empty(len(edges) + len(ways))
+    # Most sources take their favourite, which leaves few of the other edges to be sorted.
+    for least in (0.5, 0.0):
+        count = 0
+        for e in range(len(edges)):
+            source = uint64(edges[e, 0])
+            queue[count], doubts[count] = e, -gains[e] / totals[source]
+            count += (
+                waiting[source] & (-doubts[count] > least) & (gains[e] >= 0.5 * source_ends[source])
+            )
+        for place in np.argsort(doubts[:count], kind="mergesort"):
+            e = queue[place]
+            first, second = edges[e, 1], edges[e, 2]
+            if not waiting[edges[e, 0]] or not _is_free(parents, ways, covered, first):
+                continue
+            if second < 0 or _is_free(parents, ways, covered, second):
+                waiting[edges[e, 0]] = False
+                _claim(parents, ways, covered, first, e)
+                if second >= 0:
+                    _claim(parents, ways, covered, second, e)
+    count = 0
+    for node in range(len(ways)):
+        queue[count], doubts[count] = node, -beliefs[node, 0]
+        count += (as_birth[node] > 1) & (beliefs[node, 0] > 0.25) & ~covered[node]
+    for place in np.argsort(doubts[:count], kind="mergesort"):
+        if _is_free(parents, ways, covered, queue[place]):
+            _claim(parents, ways, covered, queue[place], BORN)
     return ways

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy import uint64
 
 from livelineage.tracker.arrays import Flags, Floats, Ints
 from livelineage.tracker.device.kernel import compiled
@@ -75,14 +76,23 @@ class Graph:
 
     def keep_edges(self, kept: Flags) -> None:
         """Forget the other edges."""
-        self.edges, self.edge_odds = self.edges[kept], self.edge_odds[kept]
-        self.messages = self.messages[kept]
+        rows = np.flatnonzero(kept)
+        self.edges, self.edge_odds = self.edges.take(rows, axis=0), self.edge_odds[rows]
+        self.messages = self.messages.take(rows, axis=0)
 
     @property
     def edge_beliefs(self) -> Floats:
         """The probability of each edge."""
-        odds = self.edge_odds * self.messages[:, 0] * self.messages[:, 1] * self.messages[:, 2]
-        return odds / (1 + odds)
+        return _edge_beliefs(self.edge_odds, self.messages)
+
+
+@compiled
+def _edge_beliefs(edge_odds: Floats, messages: Floats) -> Floats:
+    beliefs = np.empty(len(edge_odds))
+    for e in range(len(beliefs)):
+        odds = edge_odds[e] * messages[e, 0] * messages[e, 1] * messages[e, 2]
+        beliefs[e] = odds / (1 + odds)
+    return beliefs
 
 
 _NO_EDGES: tuple[Ints, Floats, Floats] = (np.zeros((0, 3), np.int64), np.zeros(0), np.zeros((0, 3)))
@@ -117,22 +127,23 @@ def _update(
     ways_out: Floats,
 ) -> None:
     count = len(parents)
-    ways_in = births.copy()
-    ways_out[:] = ends
-    offers = np.empty((len(arriving), 3))
+    ways_in, below, above = births.copy(), np.ones(count), np.zeros(count)
+    for node in range(count):
+        ways_out[node] = ends[node]
     for e in range(len(arriving)):
-        for port in (1, 2):
-            if arriving[e, port] >= 0:
-                offer = arriving_odds[e] * arriving_messages[e, 0] * arriving_messages[e, 3 - port]
-                offers[e, port] = offer
-                ways_in[arriving[e, port]] += offer
+        offer = arriving_odds[e] * arriving_messages[e, 0]
+        ways_in[uint64(arriving[e, 1])] += offer * arriving_messages[e, 2]
+        if arriving[e, 2] >= 0:
+            ways_in[uint64(arriving[e, 2])] += offer * arriving_messages[e, 1]
+    offers = np.empty(len(leaving))
     for e in range(len(leaving)):
-        ways_out[leaving[e, 0]] += leaving_odds[e] * leaving_messages[e, 1] * leaving_messages[e, 2]
+        offers[e] = leaving_odds[e] * leaving_messages[e, 1] * leaving_messages[e, 2]
+        ways_out[uint64(leaving[e, 0])] += offers[e]
 
     # `below` sums all choices among a node's descendants, and `above` those of its ancestors.
-    picked = odds * ways_in * ways_out
-    below, above = np.ones(count), np.zeros(count)
+    picked, unwilling_in, unwilling_out = np.empty(count), np.empty(count), np.empty(count)
     for node in range(count):
+        picked[node] = odds[node] * ways_in[node] * ways_out[node]
         if parents[node] >= 0:
             below[parents[node]] *= picked[node] + below[node]
     for node in range(count - 1, -1, -1):
@@ -140,21 +151,24 @@ def _update(
         if parent >= 0:
             siblings = below[parent] / (picked[node] + below[node])
             above[node] = (above[parent] + picked[parent]) / siblings
-        belief = picked[node] / (picked[node] + below[node] + above[node])
+    for node in range(count):
+        others = below[node] + above[node]
+        belief = picked[node] / (picked[node] + others)
         beliefs[node, 0] = belief
         beliefs[node, 1] = belief * births[node] / ways_in[node]
         beliefs[node, 2] = belief * ends[node] / ways_out[node]
+        unwilling_in[node] = others / (odds[node] * ways_out[node])
+        unwilling_out[node] = others / (odds[node] * ways_in[node])
 
     for e in range(len(arriving)):
-        for port in (1, 2):
-            node = arriving[e, port]
-            if node >= 0:
-                rest = odds[node] * ways_out[node]
-                rivals = max(ways_in[node] - offers[e, port], births[node])
-                arriving_messages[e, port] = rest / (below[node] + above[node] + rest * rivals)
+        offer, first = arriving_odds[e] * arriving_messages[e, 0], uint64(arriving[e, 1])
+        rivals = max(ways_in[first] - offer * arriving_messages[e, 2], births[first])
+        if arriving[e, 2] >= 0:
+            second = uint64(arriving[e, 2])
+            more = max(ways_in[second] - offer * arriving_messages[e, 1], births[second])
+            arriving_messages[e, 2] = 1 / (unwilling_in[second] + more)
+        arriving_messages[e, 1] = 1 / (unwilling_in[first] + rivals)
     for e in range(len(leaving)):
-        node = leaving[e, 0]
-        offer = leaving_odds[e] * leaving_messages[e, 1] * leaving_messages[e, 2]
-        rest = odds[node] * ways_in[node]
-        rivals = max(ways_out[node] - offer, ends[node])
-        leaving_messages[e, 0] = rest / (below[node] + above[node] + rest * rivals)
+        source = uint64(leaving[e, 0])
+        rivals = max(ways_out[source] - offers[e], ends[source])
+        leaving_messages[e, 0] = 1 / (unwilling_out[source] + rivals)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from livelineage.tracker.arrays import Floats, Ints, table
+from livelineage.tracker.arrays import Floats, Ints, quantile, table
 from livelineage.tracker.device.kernel import compiled
-from livelineage.tracker.segmentation.candidates import MOTHER, NUCLEUS
+from livelineage.tracker.segmentation.candidates import MASS, MOTHER, NUCLEUS
 from livelineage.tracker.window.graph import Graph
 from livelineage.tracker.window.nodes import Nodes
 
@@ -25,51 +25,70 @@ def remember(
 ) -> Floats:
     """The history of each node, given its sources' history and `expected` places."""
     carried = expected - before.centres
-    fresh = np.zeros((len(nodes), COLUMNS))
-    fresh[:, USUAL] = nodes.measures
-    fresh[:, MITOTIC] = nodes.looks[:, [MOTHER]]
-    fresh[:, JITTER], fresh[:, FLICKER] = 0.3, 0.2
-    fresh[:, SOUNDNESS] = nodes.looks[:, NUCLEUS]
-    fresh[:, TISSUE_MOVE] = np.median(carried, axis=0) if len(before) else 0
-
-    beliefs = graph.edge_beliefs
-    edge, port = np.nonzero((graph.edges[:, 1:] >= 0) & (beliefs > 1e-6)[:, None])
-    source, target = graph.edges[edge, 0], graph.edges[edge, 1 + port]
-    divided = graph.edges[edge, 2] >= 0
-    old, new = past[source], fresh[target]
-    new[:, OWN_MOVE] = nodes.centres[target] - expected[source]
-    new[:, JITTER] = np.linalg.norm(new[:, OWN_MOVE] / radii, axis=1)
-    new[:, FLICKER] = np.abs(nodes.measures[target, 0] - before.measures[source, 0])
-    new[:, SETTLED] = 1
-    rates = np.full(new.shape, 0.25)
-    rates[:, OWN_MOVE] = 1
-    rates[:, NEWBORN] = 0.35, 0.06
-    rates[:, MITOTIC.start] = 1
-    new[:, MITOTIC] = before.looks[source, MOTHER, None]
-    rates[divided, USUAL] = rates[divided, NEWBORN] = new[divided, NEWBORN] = 1
-    rates[divided, JITTER] = rates[divided, FLICKER] = 0
-    rates[nodes.gaps[target] > 0, USUAL.start :] = 0
-    new[:, TISSUE_MOVE], rates[:, TISSUE_MOVE] = carried[source], 1
-    return _blend(
-        fresh, graph.beliefs[:, 1] + 1e-6, target, beliefs[edge], old + rates * (new - old)
-    )
+    history = np.zeros((len(nodes), COLUMNS))
+    history[:, USUAL] = nodes.measures
+    history[:, MITOTIC] = nodes.looks[:, [MOTHER]]
+    history[:, JITTER], history[:, FLICKER] = 0.3, 0.2
+    history[:, SOUNDNESS] = nodes.looks[:, NUCLEUS]
+    history[:, TISSUE_MOVE] = quantile(carried, 0.5) if len(before) else 0
+    ways_in = graph.beliefs[:, 1] + 1e-6, graph.edges, graph.edge_beliefs
+    masses, mothers = (a.astype(float) for a in (before.measures[:, MASS], before.looks[:, MOTHER]))
+    sources = past, masses, mothers, expected, carried
+    return _blend(history, nodes.centres, nodes.gaps, *ways_in, *sources, radii)
 
 
 def summary(nodes: Nodes, history: Floats) -> Floats:
     """Features of each node's past: how it has changed lately, and how it has behaved."""
-    change = (nodes.measures - history[:, USUAL])[:, [0, 1, 3, 5, 6, 7]]
+    change = (table(nodes.measures) - table(history[:, USUAL]))[:, [0, 1, 3, 5, 6, 7]]
     return table(change, history[:, SETTLED : TISSUE_MOVE.start], nodes.gaps)
+
+
+_OWN, _USUAL, _NEWBORN, _MITOTIC, _TISSUE = (
+    part.start for part in (OWN_MOVE, USUAL, NEWBORN, MITOTIC, TISSUE_MOVE)
+)
+# How much of each column a step replaces: a link, a division, and a step to a stand-in.
+_RATES = np.full((3, COLUMNS), 0.25)
+_RATES[:, NEWBORN], _RATES[:, _MITOTIC] = (0.35, 0.06), 1
+_RATES[1, USUAL], _RATES[1, NEWBORN], _RATES[1, [JITTER, FLICKER]] = 1, 1, 0
+_RATES[2] = 0
+_RATES[:, OWN_MOVE] = _RATES[:, TISSUE_MOVE] = 1
 
 
 @compiled
 def _blend(
-    first: Floats, first_weights: Floats, rows: Ints, weights: Floats, more: Floats
+    born: Floats,
+    centres: Floats,
+    gaps: Ints,
+    births: Floats,
+    edges: Ints,
+    beliefs: Floats,
+    past: Floats,
+    masses: Floats,
+    mothers: Floats,
+    expected: Floats,
+    carried: Floats,
+    radii: Floats,
 ) -> Floats:
-    """Weighted means of each row of `first` and the rows of `more` that belong to it."""
-    result, totals = first.copy(), first_weights.copy()
-    for i in range(len(rows)):
-        totals[rows[i]] += weights[i]
-        share = weights[i] / totals[rows[i]]
-        for column in range(result.shape[1]):
-            result[rows[i], column] += share * (more[i, column] - result[rows[i], column])
+    """Weighted means of each node's history if it was `born`, and by way of each edge."""
+    result, totals, new = born.copy(), births.copy(), np.empty(COLUMNS)
+    for e in range(len(edges)):
+        source, divided = edges[e, 0], edges[e, 2] >= 0
+        for port in range(1, 2 + divided if beliefs[e] > 1e-6 else 0):
+            target, squared = edges[e, port], 0.0
+            for column in range(COLUMNS):
+                new[column] = born[target, column]
+            for axis in range(3):
+                new[_OWN + axis] = centres[target, axis] - expected[source, axis]
+                new[_TISSUE + axis] = carried[source, axis]
+                squared += (new[_OWN + axis] / radii[axis]) ** 2
+            new[JITTER], new[FLICKER] = np.sqrt(squared), abs(new[_USUAL + MASS] - masses[source])
+            new[SETTLED] = 1
+            new[_NEWBORN] = new[_NEWBORN + 1] = divided
+            new[_MITOTIC] = new[_MITOTIC + 1] = mothers[source]
+            totals[target] += beliefs[e]
+            share, kind = beliefs[e] / totals[target], 2 if gaps[target] else int(divided)
+            for column in range(COLUMNS):
+                old = past[source, column]
+                blend = old + _RATES[kind, column] * (new[column] - old)
+                result[target, column] += share * (blend - result[target, column])
     return result

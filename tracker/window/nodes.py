@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from livelineage.tracker.arrays import Flags, Floats, Ints
+from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.segmentation.candidates import NUCLEUS, Candidates, pruned_parents
 
 _HOPELESS = -6.0  # log-odds of being a nucleus below which a region is not considered
@@ -38,9 +38,9 @@ class Nodes:
     def __len__(self) -> int:
         return len(self.parents)
 
-    def take(self, rows: Ints | Flags) -> "Nodes":
+    def take(self, rows: Ints) -> "Nodes":
         """Some of the rows, with `parents` left as they are."""
-        return Nodes(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Nodes(*(getattr(self, field.name).take(rows, axis=0) for field in fields(self)))
 
     def joined(self, other: "Nodes") -> "Nodes":
         """These rows followed by the other's."""
@@ -52,6 +52,9 @@ def plausible(candidates: Candidates) -> Nodes:
     """The candidates that could be nuclei."""
     kept = candidates.looks[:, NUCLEUS] > _HOPELESS
     regions = np.flatnonzero(kept)
-    copied = (getattr(candidates, field.name)[regions] for field in fields(Nodes)[3:])
+    copied = (
+        np.ascontiguousarray(getattr(candidates, field.name)[regions])
+        for field in fields(Nodes)[3:]
+    )
     parents = pruned_parents(candidates.hierarchy.parents, kept)
     return Nodes(parents, regions, np.zeros(len(regions), np.int64), *copied)

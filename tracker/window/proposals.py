@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from livelineage.tracker.arrays import Flags, Floats, Ints, table
+from livelineage.tracker.arrays import Flags, Floats, Ints, norms, pick, table
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import compiled
+from livelineage.tracker.device.kernel import compiled, inlined
 from livelineage.tracker.segmentation.candidates import (
     DAUGHTER,
     LIGHT,
@@ -20,7 +20,7 @@ from livelineage.tracker.segmentation.candidates import (
 from livelineage.tracker.segmentation.profiles import responses
 from livelineage.tracker.window import history
 from livelineage.tracker.window.nodes import Nodes
-from livelineage.tracker.window.step import Step, split_lengths
+from livelineage.tracker.window.step import Step
 
 _DIVISIONS = 5  # kept for each mother
 
@@ -28,45 +28,49 @@ _DIVISIONS = 5  # kept for each mother
 def links(step: Step) -> tuple[Ints, Floats]:
     """Edges from each source to the targets near it."""
     distances, found = step.nearby
-    common, spreads = step.usual
+    common, spreads = (part.astype(np.float32) for part in step.usual)
     reach = 1.6 + 3 * np.hypot(spreads[2], spreads[3]) + 0.7 * step.sources.gaps
     reach = np.maximum(reach, np.minimum(step.likeliest[0] + 0.1, 8))
-    source, slot = np.nonzero((found >= 0) & (distances < reach[:, None]))
-    target, sources, targets = found[source, slot], step.sources, step.targets
-
-    moves = step.moves(source, targets.centres[target])
-    measures = targets.measures[target] - common.astype(np.float32)
-    change = measures - sources.measures[source]
-    scale = step.view.radii
-    deformation = (targets.covariances[target] - sources.covariances[source]) / np.outer(
-        scale, scale
+    slots = np.flatnonzero((found >= 0) & (distances < reach[:, None]))
+    source, target = slots // found.shape[1], found.take(slots)
+    distance, sources, targets = (
+        distances.take(slots).astype(np.float32),
+        step.sources,
+        step.targets,
     )
+
+    moves = step.moves(source, targets.centres.take(target, axis=0))
+    measures = pick(targets.measures, target) - common
+    change = measures - pick(sources.measures, source)
+    scale = np.outer(step.view.radii, step.view.radii).ravel().astype(np.float32)
+    deformation = pick(targets.covariances.reshape(-1, 9), target)
+    deformation -= pick(sources.covariances.reshape(-1, 9), source)
     features = table(
-        distances[source, slot],
+        distance,
         np.log(moves / spreads[:6] + 0.5),
         moves[:, 2:4],
-        np.log((distances[source, slot] + 0.2) / (step.likeliest[0][source] + 0.2)),
+        np.log((distance + 0.2) / (pick(step.likeliest[0], source) + 0.2)),
         change,
-        np.log(np.abs(change) / spreads[6:] + 0.5)[:, :4],
-        (measures - step.past[source, history.USUAL])[:, :4],
-        np.log(np.einsum("nij,nij->n", deformation, deformation) + 1e-4),
-        targets.looks[target],
-        targets.margins[target],
-        step.source_features[source],
+        np.log(np.abs(change[:, :4]) / spreads[6:10] + 0.5),
+        measures[:, :4] - pick(step.past[:, history.USUAL][:, :4], source),
+        np.log(np.square(deformation / scale).sum(axis=1) + 1e-4),
+        pick(targets.looks, target),
+        pick(targets.margins, target),
+        pick(step.source_features, source),
         step.setting,
     )
     return np.stack([source, target, np.full(len(source), -1)], 1), features
 
 
-def divisions(step: Step) -> tuple[Ints, Floats]:
-    """Edges from each source to the likeliest pairs of daughters."""
+def divisions(step: Step, *, wanted: bool = True) -> tuple[Ints, Floats]:
+    """Edges from each source to the likeliest pairs of daughters; none unless `wanted`."""
     sources, targets, radii = step.sources, step.targets, step.view.radii
-    common, spreads = step.usual
+    common, spreads = (part.astype(np.float32) for part in step.usual)
     edges = _pairs(
-        np.flatnonzero((step.beliefs > 0.02) & ~_plainly_goes_on(step)),
+        np.flatnonzero((step.beliefs > 0.02) & ~_plainly_goes_on(step) & wanted),
         step.nearby[1],
         step.expected / radii,
-        sources.measures[:, LIGHT] + common[LIGHT],
+        (sources.measures[:, LIGHT] + common[LIGHT]).astype(np.float64),
         sources.looks[:, MOTHER].astype(np.float64),
         targets.centres / radii,
         targets.measures[:, LIGHT].astype(np.float64),
@@ -74,38 +78,44 @@ def divisions(step: Step) -> tuple[Ints, Floats]:
         targets.parents,
         0.5 + float(np.hypot(spreads[2], spreads[3])),
     )
-    source, first, second = edges.T
-    a, b = targets.centres[first], targets.centres[second]
-    moves = step.moves(source, (a + b) / 2)
-    apart = (a - b) / radii
-    length = np.linalg.norm(apart, axis=1) + 1e-6
-    spindle = apart / length[:, None]
-    mid_plane = np.abs((((a + b) / 2 - step.expected[source]) / radii * spindle).sum(axis=1))
+    source, first, second = edges.T.copy()
+    a, b = (targets.centres.take(rows, axis=0) for rows in (first, second))
+    middle = (a + b) / 2
+    moves = step.moves(source, middle)
+    apart = table(a - b) / radii
+    length = norms(apart) + 1e-6
+    spindle = table(apart / length[:, None])
+    off_centre = table(middle - step.expected.take(source, axis=0)) / radii
+    mid_plane = np.abs((off_centre * spindle).sum(axis=1))
 
     def alignment(nodes: Nodes, rows: Ints) -> Floats:
-        return np.asarray(np.abs(np.einsum("nij,nj->ni", nodes.axes[rows], spindle)))
+        return np.asarray(np.abs((pick(nodes.axes, rows) * spindle[:, None]).sum(axis=2)))
 
-    one, other = targets.measures[first], targets.measures[second]
-    together = np.logaddexp(one, other) - common
+    mother = pick(sources.measures, source)
+    one, other = pick(targets.measures, first), pick(targets.measures, second)
+    looks = pick(targets.looks, first), pick(targets.looks, second)
+    larger, difference = np.maximum(one, other) - common, np.abs(one - other)
+    together = larger + np.log(1 + np.exp(-difference))
     features = table(
-        np.hypot(moves[:, 2], moves[:, 3]),
+        norms(moves[:, 2:4]),
         np.log(moves / spreads[:6] + 0.5),
-        split_lengths(apart),
+        np.abs(apart[:, 0]),
+        norms(apart[:, 1:]),
         length,
         mid_plane,
         mid_plane / length,
         np.log(step.likeliest[0][source] + 0.2),
         alignment(sources, source),
         alignment(targets, first) + alignment(targets, second),
-        together - sources.measures[source],
-        (together - step.past[source, history.USUAL])[:, :4],
-        np.abs(one - other),
-        (np.maximum(one, other) - common - sources.measures[source])[:, [MASS, VOLUME]],
+        together - mother,
+        together[:, :4] - pick(step.past[:, history.USUAL][:, :4], source),
+        difference,
+        (larger - mother)[:, [MASS, VOLUME]],
         sources.traits[source, 3] - np.log(step.view.population.volume),
-        np.minimum(targets.looks[first], targets.looks[second]),
-        np.maximum(targets.looks[first], targets.looks[second]),
-        np.minimum(targets.margins[first], targets.margins[second]),
-        step.source_features[source],
+        np.minimum(*looks),
+        np.maximum(*looks),
+        np.minimum(pick(targets.margins, first), pick(targets.margins, second)),
+        pick(step.source_features, source),
         step.setting,
     )
     return edges, features
@@ -156,7 +166,7 @@ def stand_ins(step: Step, lost: Ints) -> Nodes:
     )
 
 
-@compiled
+@inlined
 def _overlap(parents: Ints, first: int, second: int) -> bool:
     low, high = min(first, second), max(first, second)
     while 0 <= low < high:
@@ -178,25 +188,33 @@ def _pairs(
     slack: float,
 ) -> Ints:
     """Shortlist pairs that straddle the mother, share her light and look the part."""
-    edges = np.full((len(nearby), _DIVISIONS, 3), -1)
-    costs = np.empty(_DIVISIONS)
+    edges, count = np.empty((len(mothers) * _DIVISIONS, 3), np.int64), 0
+    costs, best = np.empty(_DIVISIONS), np.empty((_DIVISIONS, 2), np.int64)
+    near = np.empty((nearby.shape[1], 5))  # half of each offset, the light and the looks
     for source in mothers:
         costs[:] = 8.0
+        worst = 0
         for i in range(nearby.shape[1]):
-            for j in range(i * (nearby[source, i] >= 0)):
-                a, b = nearby[source, i], nearby[source, j]
-                cost = -0.4 * mother_looks[source] - 0.2 * (looks[a] + looks[b])
+            a = nearby[source, i]
+            if a < 0:
+                break
+            for axis in range(3):
+                near[i, axis] = (centres[a, axis] - expected[source, axis]) / (2 * slack)
+            near[i, 3], near[i, 4] = light[a], 0.2 * (mother_looks[source] + looks[a])
+            for j in range(i):
+                difference = abs(near[i, 3] - near[j, 3])
+                cost = difference - near[i, 4] - near[j, 4]
                 for axis in range(3):
-                    middle = (centres[a, axis] + centres[b, axis]) / 2
-                    cost += ((middle - expected[source, axis]) / slack) ** 2
-                cost += abs(light[a] - light[b])
-                worst = costs.argmax()
-                if cost < costs[worst]:
-                    cost += abs(np.logaddexp(light[a], light[b]) - mother_light[source])
-                    if cost < costs[worst] and not _overlap(parents, a, b):
-                        costs[worst] = cost
-                        edges[source, worst, 0] = source
-                        edges[source, worst, 1] = a
-                        edges[source, worst, 2] = b
-    flat = edges.reshape(-1, 3)
-    return flat[flat[:, 0] >= 0]
+                    cost += (near[i, axis] + near[j, axis]) ** 2
+                if cost < costs[worst] and not _overlap(parents, a, nearby[source, j]):
+                    both = max(near[i, 3], near[j, 3]) + np.log(1 + np.exp(-difference))
+                    cost += abs(both - mother_light[source])
+                    if cost < costs[worst]:
+                        costs[worst], best[worst, 0], best[worst, 1] = cost, a, nearby[source, j]
+                        worst = 0
+                        for slot in range(1, _DIVISIONS):
+                            worst = slot if costs[slot] > costs[worst] else worst
+        for slot in range(_DIVISIONS):
+            edges[count, 0], edges[count, 1], edges[count, 2] = source, best[slot, 0], best[slot, 1]
+            count += costs[slot] < 8
+    return edges[:count]

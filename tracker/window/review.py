@@ -1,12 +1,12 @@
 """Features for judging a decoded nucleus: the margins by which its way in won, and its looks."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy import uint64
 
-from livelineage.tracker.arrays import Floats, Ints, table
+from livelineage.tracker.arrays import Floats, Ints, norms, table
+from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.segmentation.candidates import NUCLEUS, SEVERAL
 from livelineage.tracker.window import history
 from livelineage.tracker.window.layer import Layer
@@ -19,54 +19,88 @@ SOON = 3  # frames
 def review_features(before: Layer, layers: Sequence[Layer], rows: Ints) -> Floats:
     """Features of some nodes of the first of `layers`, which run to the newest frame."""
     layer = layers[0]
-    graph, nodes, source, way = layer.graph, layer.nodes, layer.sources[rows], layer.ways[rows]
-    beliefs = graph.edge_beliefs
-    chosen = np.where(
-        way >= 0, np.append(beliefs, 0.0)[np.maximum(way, -1)], graph.beliefs[rows, 1]
-    )
-    # Edges that differ only in how either nucleus is outlined tell the same story.
-    asked = np.zeros(len(nodes) + 1, bool)
-    asked[rows] = True
-    edge, port = np.nonzero(asked[graph.edges[:, 1:]] & (beliefs > 1e-8)[:, None])
-    target = graph.edges[edge, 1 + port]
-    rival = before.nodes.centres[graph.edges[edge, 0]] - before.nodes.centres[layer.sources[target]]
-    alike = ((rival / layer.radii) ** 2).sum(axis=1) < 0.5
-    agreeing = np.bincount(target, beliefs[edge] * alike, len(nodes))[rows]
-    splitting = np.bincount(target, beliefs[edge] * (graph.edges[edge, 2] >= 0), len(nodes))[rows]
+    graph, nodes, past = layer.graph, layer.nodes.take(rows), layer.history.take(rows, axis=0)
+    dividing: Floats = np.zeros(0)
+    horizon = min(SOON, len(layers) - 1)
+    for ahead in range(horizon, 0, -1):
+        later, count = layers[ahead].graph, len(layers[ahead - 1].nodes)
+        dividing = _dividing(later.edges, later.edge_beliefs, dividing, count)
+    ways_in = graph.edges, graph.edge_beliefs, graph.beliefs, layer.ways, layer.sources
+    chances = _chances(np.ascontiguousarray(rows), *ways_in, before.nodes.centres, layer.radii).T
 
-    earlier = np.zeros((len(rows), 5))
-    linked = source[source >= 0]
-    earlier[source >= 0] = table(
-        before.history[linked, history.SETTLED],
-        before.nodes.looks[linked][:, [NUCLEUS, SEVERAL]],
-        before.nodes.gaps[linked],
-        before.history[linked, history.JITTER],
-    )
-    dividing: NDArray[Any] = np.zeros(len(nodes))
-    for ahead in range(min(SOON, len(layers) - 1), 0, -1):
-        later = layers[ahead].graph
-        next_too = dividing[later.edges[:, 1]] if ahead < min(SOON, len(layers) - 1) else 0
-        share = later.edge_beliefs * np.where(later.edges[:, 2] >= 0, 1, next_too)
-        dividing = np.bincount(later.edges[:, 0], share, len(layers[ahead - 1].nodes))
-    past = layer.history[rows]
+    source = layer.sources[rows]
+    earlier = np.zeros((len(rows), 5), np.float32, order="F")
+    if len(before.nodes):
+        earlier = (source >= 0)[:, None] * table(
+            before.history[source, history.SETTLED],
+            before.nodes.looks[source, NUCLEUS],
+            before.nodes.looks[source, SEVERAL],
+            before.nodes.gaps[source],
+            before.history[source, history.JITTER],
+        )
     return table(
-        _logit(chosen),
-        _logit(np.stack([agreeing, agreeing / graph.beliefs[rows, 0].clip(1e-9), splitting], 1)),
-        _logit(graph.beliefs[rows]),
-        _logit(dividing[rows]),
+        _logit(chances[:, :-1]),
+        _logit(dividing[rows] if horizon else np.zeros(1)[None]),
         source < 0,
-        np.append(graph.edges[:, 2] >= 0, False)[np.maximum(way, -1)],
-        np.log(np.linalg.norm(past[:, history.OWN_MOVE] / layer.radii, axis=1) + 0.05),
+        chances[:, -1],
+        np.log(norms(table(past[:, history.OWN_MOVE]) / layer.radii) + 0.05),
         earlier,
-        nodes.looks[rows],
-        nodes.traits[rows, 3],
-        nodes.margins[rows],
-        history.summary(nodes.take(rows), past),
-        float(min(len(layers) - 1, SOON)),
+        nodes.looks,
+        nodes.traits[:, 3],
+        nodes.margins,
+        history.summary(nodes, past),
+        float(horizon),
         float(len(before.nodes) == 0),
     )
 
 
 def _logit(probability: Floats) -> Floats:
-    kept = np.clip(probability, 1e-6, 1 - 1e-6)
-    return np.log(kept / (1 - kept))
+    kept = np.minimum(np.maximum(probability, 1e-6), 1 - 1e-6)
+    return np.asarray(np.log(kept / (1 - kept), dtype=np.float32))
+
+
+@compiled
+def _dividing(edges: Ints, beliefs: Floats, later: Floats, count: int) -> Floats:
+    """The probability that each source divides now, or goes on to a target that does `later`."""
+    result = np.zeros(count)
+    for e in range(len(edges)):
+        share = 1.0 if edges[e, 2] >= 0 else (later[uint64(edges[e, 1])] if len(later) else 0.0)
+        result[uint64(edges[e, 0])] += beliefs[e] * share
+    return result
+
+
+@compiled
+def _chances(
+    rows: Ints,
+    edges: Ints,
+    edge_beliefs: Floats,
+    beliefs: Floats,
+    ways: Ints,
+    sources: Ints,
+    origins: Floats,
+    radii: Floats,
+) -> Floats:
+    """Probabilities that bear on each node's way in, and last whether that way is a division."""
+    asked, sums = np.zeros(len(ways) + 1, np.bool_), np.zeros((len(ways), 2))
+    for node in rows:
+        asked[node] = True
+    for e in range(len(edges)):
+        for port in range(1, 3):
+            target = edges[e, port]
+            if asked[target] and edge_beliefs[e] > 1e-8:
+                # Edges that differ only in how either nucleus is outlined tell the same story.
+                apart = 0.0
+                for axis in range(3):
+                    offset = origins[edges[e, 0], axis] - origins[sources[target], axis]
+                    apart += (offset / radii[axis]) ** 2
+                sums[target, 0] += edge_beliefs[e] * (apart < 0.5)
+                sums[target, 1] += edge_beliefs[e] * (edges[e, 2] >= 0)
+    result = np.empty((8, len(rows)))
+    for i, node in enumerate(rows):
+        result[0, i] = edge_beliefs[ways[node]] if ways[node] >= 0 else beliefs[node, 1]
+        result[1, i], result[2, i] = sums[node, 0], sums[node, 0] / max(beliefs[node, 0], 1e-9)
+        result[3, i] = sums[node, 1]
+        for j in range(3):
+            result[4 + j, i] = beliefs[node, j]
+        result[7, i] = ways[node] >= 0 and edges[ways[node], 2] >= 0
+    return result

@@ -66,11 +66,10 @@ def connect(
     features = {"node": node_features, "end": proposals.ends(device, step)}
     edges = {}
     edges["link"], features["link"] = proposals.links(step)
-    edges["division"], features["division"] = proposals.divisions(step)
-    division_scores = by_rows(models.division, features["division"])[:, 0]
+    edges["division"], features["division"] = proposals.divisions(step, wanted=settings.divisions)
     scores = [
         by_rows(models.link, features["link"])[:, 0],
-        division_scores - 100 * (not settings.divisions),
+        by_rows(models.division, features["division"])[:, 0],
     ]
     end_scores = models.end(features["end"])
     earlier.ends = end_odds(end_scores, sources.gaps)

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from livelineage.tracker.arrays import Floats, Ints, table
+from livelineage.tracker.arrays import Floats, Ints, pick, quantile, table
+from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.neighbours import nearest
 from livelineage.tracker.segmentation.candidates import NUCLEUS
 from livelineage.tracker.segmentation.view import View
@@ -17,12 +18,6 @@ _MEASURES = 8
 # Spreads: of the move along z and in the plane (as it is, less the tissue's, and less half the
 # last own move too), then of the change of each measure.
 FIRST_SPREADS = np.array([0.25] * 6 + [0.12] * _MEASURES)
-
-
-def split_lengths(vectors: Floats) -> Floats:
-    """Lengths along z and in the plane."""
-    in_plane = np.sqrt(vectors[:, 1] ** 2 + vectors[:, 2] ** 2)
-    return np.stack([np.abs(vectors[:, 0]), in_plane], 1)
 
 
 @dataclass(frozen=True)
@@ -76,19 +71,18 @@ class Step:
         spreads = self.earlier_spreads * np.where(np.arange(6 + _MEASURES) < 6, self.pace**0.6, 1)
         if not len(source):
             return np.zeros(_MEASURES), spreads
-        change = self.targets.measures[target[source]] - self.sources.measures[source]
-        common = np.median(change, axis=0) * len(source) / (len(source) + 6)
-        moves = self.moves(source, self.targets.centres[target[source]])
-        seen = np.quantile(np.hstack([moves, np.abs(change - common)]), 0.65, axis=0) + 0.01
+        change = pick(self.targets.measures, target[source]) - pick(self.sources.measures, source)
+        common = quantile(change, 0.5) * len(source) / (len(source) + 6)
+        moves = self.moves(source, self.targets.centres.take(target[source], axis=0))
+        seen = quantile(table(moves, np.abs(change - common)), 0.65) + 0.01
         rate = len(source) / (len(source) + 12)
         return common, spreads ** (1 - rate) * seen**rate
 
     def moves(self, source: Ints, places: Floats) -> Floats:
         """The three kinds of move to places, in radii, each along z and in the plane."""
-        own = places - self.expected[source]
-        momentum = 0.5 * min(self.pace, 1) * self.past[source, history.OWN_MOVE]
-        kinds = (places - self.sources.centres[source], own, own - momentum)
-        return np.hstack([split_lengths(move / self.view.radii) for move in kinds])
+        momentum = 0.5 * min(self.pace, 1) * self.past[:, history.OWN_MOVE]
+        starts = np.stack([self.sources.centres, self.expected, self.expected + momentum])
+        return _split_moves(starts, np.ascontiguousarray(source), places, self.view.radii).T
 
     @cached_property
     def setting(self) -> Floats:
@@ -101,3 +95,14 @@ class Step:
         """Features of each source: looks, past and distance from the image's edge."""
         sources = self.sources
         return table(sources.looks, history.summary(sources, self.past), sources.margins)
+
+
+@compiled
+def _split_moves(starts: Floats, source: Ints, places: Floats, radii: Floats) -> Floats:
+    lengths = np.empty((2 * len(starts), len(source)), np.float32)
+    for kind in range(len(starts)):
+        for i, row in enumerate(source):
+            y, x = places[i, 1] - starts[kind, row, 1], places[i, 2] - starts[kind, row, 2]
+            lengths[2 * kind, i] = abs(places[i, 0] - starts[kind, row, 0]) * (1 / radii[0])
+            lengths[2 * kind + 1, i] = np.sqrt(np.float32(y * y + x * x)) * (1 / radii[1])
+    return lengths
