@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+from scipy.sparse.csgraph import connected_components, min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
 from livelineage.analysis.forest import Flags, Forest, Rows, Values, at
@@ -13,6 +13,7 @@ from livelineage.analysis.forest import Flags, Forest, Rows, Values, at
 MIN_REACH = 2.0
 """Centres within a nucleus's radius match, or within this distance if the radius is smaller."""
 _RIVALS = 4
+_BATCH = 1000  # possible pairs
 _UNMATCHED = 1e3  # the cost of leaving a nucleus out, where a match costs from 1 to 2
 _EDGE_RADII = 1.5
 
@@ -105,19 +106,23 @@ def match(true: Forest, found: Forest, *, partial: bool = False) -> Matching:
 def _pair(costs: Values, near: Rows, count: int) -> Rows:
     """Give each row one of its candidates of cost 1 or less, or -1, and no candidate twice."""
     allowed = costs <= 1
-    wanted = np.bincount(near[allowed], minlength=count + 1)
     paired = np.where(allowed[:, 0], near[:, 0], -1)
-    contested = np.flatnonzero((allowed & (wanted[near] > 1)).any(axis=1))
-    if size := len(contested):
-        rows, ranks = np.nonzero(allowed[contested])
-        rivals, columns = np.unique(near[contested[rows], ranks], return_inverse=True)
-        spare = np.arange(size)
-        graph = coo_array(
-            (
-                np.append(1 + costs[contested[rows], ranks], np.full(size, _UNMATCHED)),
-                (np.append(rows, spare), np.append(columns, len(rivals) + spare)),
-            )
-        )
+    rows, ranks = np.nonzero(allowed)
+    size, columns, costs = len(near) + count, near[rows, ranks], costs[rows, ranks]
+    graph = coo_array((np.ones(len(rows), bool), (rows, columns + len(near))), (size, size))
+    groups = connected_components(graph, directed=False)[1][rows]
+    # The nearest is the best for all, except in groups where two want the same.
+    clash = (ranks == 0) & (np.bincount(columns[ranks == 0], minlength=count)[columns] > 1)
+    edges = np.flatnonzero(np.isin(groups, groups[clash]))
+    edges = edges[np.argsort(groups[edges], kind="stable")]
+    # The solver's time grows with the square of its size, so it gets a few groups at once.
+    cuts = np.unique(np.searchsorted(groups[edges], groups[edges[_BATCH::_BATCH]]))
+    for batch in filter(len, np.split(edges, cuts)):
+        seekers, i = np.unique(rows[batch], return_inverse=True)
+        rivals, j = np.unique(columns[batch], return_inverse=True)
+        spare = np.arange(len(seekers))
+        weights = np.append(1 + costs[batch], np.full(len(spare), _UNMATCHED))
+        graph = coo_array((weights, (np.append(i, spare), np.append(j, len(rivals) + spare))))
         chosen = min_weight_full_bipartite_matching(graph.tocsr())[1]
-        paired[contested] = np.append(rivals, np.full(size, -1))[chosen]
+        paired[seekers] = np.append(rivals, np.full(len(spare), -1))[chosen]
     return paired

@@ -5,6 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.lib import recfunctions
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
 
 from livelineage.analysis import Forest, challenge, evaluate, match
 from livelineage.analysis.intervals import mean, share
@@ -224,3 +226,16 @@ def test_intervals_cover_the_truth_when_errors_come_in_bad_tracks():
     assert (covered[:2] / 400 > 0.92).all()
     assert (covered[:2] / 400 < 0.98).all()
     assert covered[2] / 400 < 0.6  # as it would be if nuclei were taken as independent
+
+
+def test_a_crowd_is_paired_as_well_as_by_a_dense_assignment(sketch):
+    rng, true, found = np.random.default_rng(0), sketch(), sketch()
+    for place in rng.uniform(0, 70, (1500, 3)):
+        true.track(0, [place])
+        found.track(0, [place + rng.normal(0, 1.5, 3)])
+    matching = match(Forest.of(true.rows), Forest.of(found.rows))
+    distances = cdist(matching.true.centres, matching.found.centres)
+    distances[distances > np.sort(distances)[:, 3:4].clip(max=3)] = 1e4
+    best = distances[linear_sum_assignment(distances)]
+    ours = distances[np.arange(1500), matching.matches][matching.matches >= 0]
+    assert np.sort(ours) == pytest.approx(np.sort(best[best < 1e4]))
