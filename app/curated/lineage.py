@@ -25,22 +25,23 @@ def parent_rows(nuclei: NDArray[np.void]) -> NDArray[np.int64]:
 
 
 def assemble(columns: Columns) -> Lineage:
-    """Check the columns and join them. Without ids, nuclei are linked by their names."""
+    """Move the columns into one table and check it. Without ids, nuclei are linked by their names."""
     size = len(columns["t"])
     if not size:
         raise LineageError("it has no nuclei")
     order = np.argsort(columns["t"], kind="stable")
-    columns = {key: values[order] for key, values in columns.items()}
+    for key in columns:  # one at a time, here and below, so that a large table is held only once
+        columns[key] = columns[key][order]
     spelled, cell = np.unique(columns.get("name", np.full(size, "")), return_inverse=True)
     names = np.array([sulston.canonical(name) or name for name in spelled.tolist()])
     fields = [(key, "i8") for key in ("id", "parent_id", "t")] + [(key, "f8") for key in _MEASURES]
     table = np.empty(size, [*fields, ("name", names.dtype), ("scored", "?")])
-    table["t"], table["name"] = columns["t"], names[cell]
+    table["t"], table["name"] = columns.pop("t"), names[cell]
     table["scored"] = columns.get("scored", 1) != 0
     for key in _MEASURES:
-        table[key] = columns.get(key, np.nan)
+        table[key] = columns.pop(key, np.nan)
     if "id" in columns:
-        table["id"], table["parent_id"] = columns["id"], columns["parent_id"]
+        table["id"], table["parent_id"] = columns.pop("id"), columns.pop("parent_id")
         _check_links(table)
     else:
         table["id"], table["parent_id"] = np.arange(size), _link_by_name(table)

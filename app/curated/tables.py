@@ -95,7 +95,7 @@ def read_table(path: Path, voxel_size: Sequence[float] | None) -> Lineage:
         raise LineageError("it has no nuclei" if "Empty CSV" in str(error) else error) from error
     if not parts:
         raise LineageError("it has no nuclei")
-    columns = {key: np.concatenate([part[key] for part in parts]) for key in header.columns}
+    columns = {key: np.concatenate([part.pop(key) for part in parts]) for key in header.columns}
     columns.setdefault("z", np.zeros(len(columns["t"])))
     in_pixels = header.headings[header.columns["t"]] == "time"
     return assemble(from_pixels(columns, path, voxel_size) if in_pixels else columns)
