@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from livelineage.acquisition.stream import Frame, Offset, StreamInfo
 from livelineage.acquisition.updates import EVENT, Snapshot, Table, Update
-from livelineage.lineage_events import Floats, Transition
+from livelineage.lineage_events import Floats, Transition, amended
 from livelineage.tracker.results import NUCLEUS, FinalFrame, FrameResult, Nuclei
 
 
@@ -30,10 +30,8 @@ class Announcer:
     def add(self, frame: Frame, result: FrameResult, predicted: Nuclei) -> None:
         """Publish what a frame has changed."""
         self._shape = frame.image.shape
-        gone = np.concatenate([result.withdrawn, result.revised["id"]])
         for t, rows in list(self._nuclei.items())[1:]:
-            revised = result.revised[result.revised["t"] == t]
-            self._nuclei[t] = np.concatenate([rows[~np.isin(rows["id"], gone)], revised])
+            self._nuclei[t] = amended(rows, t, result)
         self._nuclei[result.t] = result.nuclei
         self._taken[result.t] = frame.time_s, frame.offset_um
 

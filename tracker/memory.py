@@ -49,33 +49,35 @@ class Memory:
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """A copy of everything, by dotted names."""
-        return dict(_flatten("memory", self))
+        return dict(flatten("memory", self))
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Memory":
         """The inverse of `to_arrays`."""
-        memory: Memory = _rebuild("memory", cls, arrays)
+        memory: Memory = rebuild("memory", cls, arrays)
         return memory
 
 
-def _flatten(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+def flatten(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
+    """Nested dataclasses and lists as arrays, by dotted names."""
     if isinstance(value, list):
         yield name, np.array(len(value))
         for i, item in enumerate(value):
-            yield from _flatten(f"{name}.{i}", item)
+            yield from flatten(f"{name}.{i}", item)
     elif is_dataclass(value):
         for part in fields(value):
-            yield from _flatten(f"{name}.{part.name}", getattr(value, part.name))
+            yield from flatten(f"{name}.{part.name}", getattr(value, part.name))
     elif value is not None:
         yield name, np.array(value)
 
 
-def _rebuild(name: str, kind: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
+def rebuild(name: str, kind: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
+    """The inverse of `flatten`, for a value of a known type."""
     if isinstance(kind, UnionType):
         present = any(key == name or key.startswith(f"{name}.") for key in arrays)
-        return _rebuild(name, get_args(kind)[0], arrays) if present else None
+        return rebuild(name, get_args(kind)[0], arrays) if present else None
     if get_origin(kind) is list:
-        return [_rebuild(f"{name}.{i}", get_args(kind)[0], arrays) for i in range(arrays[name])]
+        return [rebuild(f"{name}.{i}", get_args(kind)[0], arrays) for i in range(arrays[name])]
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(*(_rebuild(f"{name}.{part.name}", part.type, arrays) for part in fields(kind)))
+        return kind(*(rebuild(f"{name}.{part.name}", part.type, arrays) for part in fields(kind)))
     return np.array(arrays[name]) if arrays[name].ndim else arrays[name].item()

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from livelineage import sulston
 from livelineage.errors import RunError
+from livelineage.store.overlay import rows_of
 
 Lineage = NDArray[np.void]
 Columns = dict[str, NDArray[Any]]
@@ -21,7 +22,7 @@ class LineageError(RunError):
 
 def parent_rows(nuclei: NDArray[np.void]) -> NDArray[np.int64]:
     """The row of each nucleus's parent, or -1."""
-    return _find(nuclei["id"], nuclei["parent_id"])
+    return rows_of(nuclei["id"], nuclei["parent_id"])
 
 
 def assemble(columns: Columns) -> Lineage:
@@ -68,19 +69,11 @@ def _link_by_name(table: Lineage) -> NDArray[np.int64]:
         raise LineageError(f"a nucleus at t = {table['t'][cell == 0][0]} has no name to link it by")
     frame = np.unique(table["t"], return_inverse=True)[1]
     keys = frame * len(names) + cell
-    twice = np.flatnonzero(_find(keys, keys) != np.arange(len(keys)))
+    twice = np.flatnonzero(rows_of(keys, keys) != np.arange(len(keys)))
     if len(twice):
         name, t = table[["name", "t"]][twice[0]].tolist()
         raise LineageError(f"{name} is listed twice at t = {t}")
-    mothers = _find(names, np.array([sulston.mother(name) for name in names.tolist()]))[cell]
-    same = _find(keys, keys - len(names))
-    born = np.where(mothers >= 0, _find(keys, (frame - 1) * len(names) + mothers), -1)
+    mothers = rows_of(names, np.array([sulston.mother(name) for name in names.tolist()]))[cell]
+    same = rows_of(keys, keys - len(names))
+    born = np.where(mothers >= 0, rows_of(keys, (frame - 1) * len(names) + mothers), -1)
     return np.where(same >= 0, same, born)
-
-
-def _find(values: NDArray[Any], wanted: NDArray[Any]) -> NDArray[np.int64]:
-    if not len(values):
-        return np.full(len(wanted), -1)
-    order = np.argsort(values, kind="stable")
-    rows = order[np.searchsorted(values, wanted, sorter=order).clip(max=len(values) - 1)]
-    return np.where(values[rows] == wanted, rows, -1)
