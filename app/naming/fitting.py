@@ -57,13 +57,13 @@ def fit_atlas(lineages: Sequence[NDArray[np.void]]) -> dict[str, NDArray[Any]]:
         return {}
     model = int(max(complete, key=lambda i: len(embryos[i].births()[0])))
     ends = times[model]
-    for _ in range(3):
+    for span in (np.inf, np.inf, np.inf, _STEADY):  # bending first would copy the model's quirks
         start, second = ends[anchors[:2]].mean(), ends[anchors[2:]].mean()
         unit = (ends - start) * _SECOND_CYCLE / (second - start)
-        stages = np.array([_stages(row, row, unit) for row in times])
+        stages = np.array([_stages(row, row, unit, span) for row in times])
         ends = _mean(stages)
     embryos = [
-        replace(embryo, times=_stages(embryo.times, row, unit))
+        replace(embryo, times=_stages(embryo.times, row, unit, _STEADY))
         for embryo, row in zip(embryos, times, strict=True)
     ]
     ends, end_spreads = _timing(stages, mothers)
@@ -121,14 +121,14 @@ def _mean(values: Floats, prior: Floats | float = np.nan, weight: float = 0.0) -
     return np.where(count > 0, total / np.maximum(count + weight, 1e-9), prior)
 
 
-def _stages(times: Floats, divisions: Floats, ends: Floats) -> Floats:
+def _stages(times: Floats, divisions: Floats, ends: Floats, span: float) -> Floats:
     """The stages at an embryo's times, from its divisions. Its pace may vary, as if it warmed."""
     both = ~np.isnan(divisions + ends)
     if len(np.unique(divisions[both])) < 2:
         return times * np.nan
     line = np.polyfit(divisions[both], ends[both], 1)
     steady, known = np.polyval(line, times), np.polyval(line, divisions[both])
-    shares = (1 + ((steady[:, None] - known) / _STEADY) ** 2) ** -3
+    shares = (1 + ((steady[:, None] - known) / span) ** 2) ** -3
     return np.asarray(steady + (shares * (ends[both] - known)).sum(axis=1) / shares.sum(axis=1))
 
 

@@ -20,7 +20,7 @@ ANYWHERE = -9.0
 """Log density, per cubic micrometre, of the place of something that is no cell."""
 MEMORY = 8.0
 """Minutes after which a cell's place counts as new evidence."""
-_SETTLED = 0.15
+_SETTLED = 0.04
 _YOUTH = 10.0
 _CANDIDATES = 10
 _MISSED = 3.0  # odds of a missed division, over those of a wrong link
