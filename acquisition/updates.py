@@ -23,6 +23,8 @@ EVENT = np.dtype(
         ("x", np.float64),
         ("confidence", np.float64),
         ("withdrawn", np.bool_),
+        ("name", "U16"),  # of that nucleus; empty if it has none
+        ("name_confidence", np.float64),
     ]
 )
 

@@ -50,8 +50,9 @@ class Transition:
         at_edge = (margins < rows["radius"][:, None]).any(axis=1)
 
         events = np.zeros(len(rows), EVENT)
-        for name in ("id", "track_id", "z", "y", "x"):
-            events[name] = rows[name]
+        for name in ("id", "track_id", "z", "y", "x", "name", "name_confidence"):
+            if name in (rows.dtype.names or ()):
+                events[name] = rows[name]
         events["t"] = rows["t"] + 1
         events["kind"] = np.select([children > 1, at_edge], ["division", "exit"], "death")
         events["confidence"] = np.where(children, sure / children.clip(1), rows["confidence"])

@@ -16,6 +16,7 @@ from livelineage.deskew import Deskew
 from livelineage.tracker.results import NUCLEUS, FinalFrame, FrameResult, Nuclei
 
 if TYPE_CHECKING:
+    from livelineage.naming import Namer
     from livelineage.tracker import Device, Tracker
     from livelineage.tracker.lookahead import StageTimer
 
@@ -23,14 +24,20 @@ _Result = TypeVar("_Result", FrameResult, FinalFrame)
 
 
 class StreamTracker:
-    """Its nuclei lie in the specimen's own axes, and have a column for each other channel."""
+    """Its nuclei lie in the specimen's own axes, and have a column for each other channel.
+
+    If the preset has an atlas, they also have a `name` and a `name_confidence`.
+    """
 
     def __init__(
         self, stream: StreamInfo, config: Config, device: "Device", stage: "StageTimer"
     ) -> None:
         self._stream, self._config, self._device, self._stage = stream, config, device, stage
         levels = [(intensity_column(name), np.float64) for name in stream.channels]
-        self._dtype = np.dtype([*NUCLEUS.descr, *levels])
+        self._namer = _namer(config)
+        self._dtype = np.dtype(
+            [*NUCLEUS.descr, *levels, *(self._namer.fields if self._namer else ())]
+        )
         self._tracker: Tracker | None = None
         self._open: dict[int, tuple[Offset, list[str]]] = {}  # of the frames not yet final
         self._next = 0
@@ -54,22 +61,35 @@ class StreamTracker:
         self._open = {t: self._open[t] for t in self._open if t >= result.t - self._lag}
         self._open[result.t], self._next = (frame.offset_um, list(frame.channels)), result.t + 1
         final = tuple(map(self._measured, result.final))
-        return replace(self._measured(result), revised=self._placed(result.revised), final=final)
+        result = replace(self._measured(result), revised=self._placed(result.revised), final=final)
+        if self._namer:
+            with self._stage("name"):
+                self._namer.amend(result)
+                self._namer.step(result.nuclei, [each.nuclei for each in final], frame.time_s)
+                self._namer.name_revised(result)
+        return result
 
     def predict(self) -> Nuclei:
         """The newest nuclei, one interval ahead."""
-        return self._placed(self._tracker.predict() if self._tracker else np.zeros(0, NUCLEUS))
+        rows = self._placed(self._tracker.predict() if self._tracker else np.zeros(0, NUCLEUS))
+        if self._namer and len(rows):
+            self._namer.name_predicted(rows)
+        return rows
 
     def finish(self) -> tuple[FinalFrame, ...]:
         """End the run, and return the frames that were still provisional."""
-        return tuple(map(self._measured, self._tracker.finish() if self._tracker else ()))
+        final = tuple(map(self._measured, self._tracker.finish() if self._tracker else ()))
+        if self._namer:
+            self._namer.finish([frame.nuclei for frame in final])
+        return final
 
     def checkpoint(self) -> dict[str, NDArray[Any]]:
         """Everything that is carried from one frame to the next, as plain arrays."""
         if self._tracker is None:
             return {}
         own = json.dumps([self._shape, self._next, list(self._open.items())])
-        return self._tracker.checkpoint() | {"stream": np.array(own)}
+        names = self._namer.checkpoint() if self._namer else {}
+        return self._tracker.checkpoint() | names | {"stream": np.array(own)}
 
     def restore(self, checkpoint: Mapping[str, NDArray[Any]]) -> None:
         """Go on from the checkpoint of one that was made with the same arguments."""
@@ -79,6 +99,8 @@ class StreamTracker:
         self._open = {t: (tuple(offset), channels) for t, (offset, channels) in frames}
         self._tracker = self._begin(tuple(shape))
         self._tracker.restore(checkpoint)
+        if self._namer:
+            self._namer.restore(checkpoint)
 
     @property
     def _lag(self) -> int:
@@ -107,7 +129,7 @@ class StreamTracker:
         return replace(result, nuclei=rows)
 
     def _placed(self, nuclei: Nuclei) -> Nuclei:
-        rows = np.empty(len(nuclei), self._dtype)
+        rows = np.zeros(len(nuclei), self._dtype)
         rows[list(NUCLEUS.names or ())] = nuclei
         for name in self._stream.channels:
             rows[intensity_column(name)] = np.nan
@@ -118,3 +140,11 @@ class StreamTracker:
             for axis, place, voxel in zip("zyx", points.T, voxels, strict=True):
                 rows[axis], rows[f"{axis}_voxel"] = place, voxel
         return rows
+
+
+def _namer(config: Config) -> "Namer | None":
+    if not (atlas := config.preset and config.preset.part("atlas")):
+        return None
+    from livelineage.naming import Namer  # SciPy is slow to import
+
+    return Namer(atlas)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable, Sequence
 from csv import writer
+from itertools import chain
 from typing import BinaryIO
 
 import numpy as np
@@ -23,11 +24,15 @@ _DECIMALS = 4
 
 def write_csv(frames: Iterable[FrameRecord], channels: Sequence[str], sink: BinaryIO) -> int:
     """Stream frames to an open file, and return the number of rows."""
-    columns, header = [*COLUMNS, *map(intensity_column, channels)], io.StringIO()
+    frames = iter(frames)
+    first = next(frames, None)
+    named = first is not None and "name" in (first.nuclei.dtype.names or ())
+    columns = [*COLUMNS, *map(intensity_column, channels), *named * ("name", "name_confidence")]
+    header = io.StringIO()
     writer(header, lineterminator="\n").writerow(columns)  # Arrow would quote every name
     sink.write(header.getvalue().encode())
     count = 0
-    for frame in frames:
+    for frame in chain(filter(None, [first]), frames):
         table = pa.table({name: _column(frame, name) for name in columns})
         csv.write_csv(table, sink, csv.WriteOptions(include_header=False, batch_size=2**14))
         count += len(frame.nuclei)
@@ -41,6 +46,8 @@ def _column(frame: FrameRecord, name: str) -> pa.Array:
     if name == "position":
         return pa.repeat(frame.position, len(frame.nuclei))
     values = frame.nuclei[name]
+    if name == "name":
+        return pa.array(values, mask=values == "")
     if name.startswith("intensity"):  # images come on any scale, so keep digits, not decimals
         return pa.array(values.astype(np.float32), from_pandas=True)  # NaN is left empty
     if values.dtype.kind == "f":

@@ -107,7 +107,10 @@ def fill_relatives(places: Floats, mothers: Ints, offsets: Floats) -> Floats:
     """Put cells that have no place amid their daughters, or else beside their mother."""
     places, families = places.copy(), generations(mothers)
     for rows in reversed(families):
-        own, amid = places[:, mothers[rows[::2]]], (places[:, rows[::2]] + places[:, rows[1::2]]) / 2
+        own, amid = (
+            places[:, mothers[rows[::2]]],
+            (places[:, rows[::2]] + places[:, rows[1::2]]) / 2,
+        )
         places[:, mothers[rows[::2]]] = np.where(np.isnan(own), amid, own)
     for rows in families:
         own = places[:, rows]

@@ -45,7 +45,8 @@ def fit_atlas(lineages: Sequence[NDArray[np.void]]) -> dict[str, NDArray[Any]]:
     There are none unless a lineage has Sulston names from the four-cell stage on.
     """
     names, mothers, seen = _tree([set(np.unique(each["name"]).tolist()) for each in lineages])
-    embryos = [_embryo(each, names[:seen]) for each in lineages]
+    named = (each[np.isin(each["name"], names[:seen])] for each in lineages)
+    embryos = [_embryo(rows, names[:seen]) for rows in named if len(rows)]
     embryos = [embryo for embryo in embryos if len(embryo.births()[0]) >= len(_ANCHORS)]
     times = np.full((len(embryos), len(names)), np.nan)
     for row, embryo in zip(times, embryos, strict=True):
@@ -103,8 +104,7 @@ def _tree(named: Sequence[set[str]]) -> tuple[list[str], Ints, int]:
     return names, np.array(mothers), seen
 
 
-def _embryo(lineage: NDArray[np.void], names: list[str]) -> _Embryo:
-    rows = lineage[np.isin(lineage["name"], names)]
+def _embryo(rows: NDArray[np.void], names: list[str]) -> _Embryo:
     _, first, frames = np.unique(rows["t"], return_index=True, return_inverse=True)
     order = np.argsort(names)
     cells = order[np.searchsorted(names, rows["name"], sorter=order)]
@@ -175,7 +175,7 @@ def _average(embryos: Sequence[_Embryo], timed: Atlas) -> Atlas:
         row[first + 1] = -row[first]
     lengths = np.linalg.norm(apart, axis=2, keepdims=True) + 1e-6
     directions = apart / lengths
-    towards = (np.strings.endswith(timed.names, "a") * 1.0 - np.strings.endswith(timed.names, "p"))
+    towards = np.strings.endswith(timed.names, "a") * 1.0 - np.strings.endswith(timed.names, "p")
     front = _mean(_mean(directions)[towards > 0], 0.0)
     axes = _mean(directions, towards[:, None] * front, 0.3)
     errors = directions - axes

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from livelineage.naming.atlas import FIRST, Atlas
 from livelineage.naming.pose import align, apply
-from livelineage.naming.reading import ANYWHERE, CHANCE, NOBODY, Beliefs, Reading
+from livelineage.naming.reading import ANYWHERE, NOBODY, Beliefs, Reading, by_chance
 from livelineage.tracker.arrays import Floats, Ints
 
 FEWEST, MOST = 4, 60
@@ -37,7 +37,7 @@ def propose(atlas: Atlas, points: Floats, pace: float) -> list[Reading]:
                 pose = align(points[rows], places[columns], np.ones(len(rows)), hand)
                 spots = apply(pose, points)
                 fits = atlas.place_score(names[rows], spots[rows] - places[columns], stage)
-                score = np.logaddexp(fits - ANYWHERE, -1).sum() - CHANCE * len(points)
+                score = np.logaddexp(fits - ANYWHERE, -1).sum() - by_chance(len(points))
                 score += _MIRRORED * (hand < 0) - 2 * (len(cells) - len(rows))
                 size = abs(np.linalg.det(pose[:3])) ** (-1 / 3)
                 if _SIZES[0] < size < _SIZES[1] and (key not in found or score > found[key].score):

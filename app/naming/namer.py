@@ -61,10 +61,16 @@ class Namer:
         state = self._state
         passed = 0.0 if time_s is None or state.time_s is None else time_s - state.time_s
         state.minutes.append(passed / 60 if passed > 0 else state.minutes[-1] or 1.0)
-        state.frames.append(newest.copy())
+        state.frames.append(newest)
         state.time_s = time_s
         ahead = [self._settle(nuclei) for nuclei in final]
         self._fill(newest, ahead[-1] if ahead else self._look_ahead()[0])
+        state.frames[-1] = newest.copy()
+
+    def name_predicted(self, predicted: Nuclei) -> None:
+        """Give the newest nuclei's names to the same rows, moved ahead."""
+        for key, _ in self.fields:
+            predicted[key] = self._state.frames[-1][key]
 
     def finish(self, final: Sequence[Nuclei]) -> None:
         """Name the frames that the end of the run has made final."""
@@ -94,7 +100,11 @@ class Namer:
         if first and state.readings:
             later, links = first
             readings = [
-                replace(now, beliefs=self._in_hindsight(now.beliefs, then.beliefs, links), score=then.score)
+                replace(
+                    now,
+                    beliefs=self._in_hindsight(now.beliefs, then.beliefs, links),
+                    score=then.score,
+                )
                 for now, then in zip(state.readings, later, strict=True)
             ]
             self._fill(nuclei, readings)
@@ -113,7 +123,9 @@ class Namer:
             return [], None
         if len(frames[0]) < founders.FEWEST and not readings:
             start = next((i for i, each in enumerate(frames) if len(each) >= founders.FEWEST), 0)
-            readings = reconsider(self._atlas, [], link(frames[start : start + 1], 0).points, search=True)
+            readings = reconsider(
+                self._atlas, [], link(frames[start : start + 1], 0).points, search=True
+            )
         if not readings:
             return [], None
         span, count = sum(minutes[start + 1 :]) * readings[0].pace, len(frames) - 1 - start

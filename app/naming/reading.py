@@ -22,6 +22,7 @@ MEMORY = 8.0
 """Minutes after which a cell's place counts as new evidence."""
 _SETTLED = 0.04
 _YOUTH = 10.0
+_CHANCE, _FREEDOM = 2.0, 6.0  # log odds for each nucleus, and for a pose that was fitted to them
 _CANDIDATES = 10
 _MISSED = 3.0  # odds of a missed division, over those of a wrong link
 _ILL_TIMED = 0.01  # least weight of a division, however early or late
@@ -96,7 +97,6 @@ class Reading:
 
 def advance(atlas: Atlas, old: Reading, links: Links, evidence: float) -> Reading:
     """Read the next frame, whose places count as `evidence` independent looks."""
-    size, points = len(links.parents), links.points
     cells, sure = (np.append(each, 0)[links.parents] for each in old.beliefs.best())
     sure = sure * links.trust * (cells != NOBODY)
     stage = _stage(atlas, old, links, cells, sure)
@@ -134,11 +134,15 @@ def advance(atlas: Atlas, old: Reading, links: Links, evidence: float) -> Readin
     watched = min(old.watched + links.minutes, 60 / old.pace)
     pace = old.pace + (stage - old.stage - passed) / max(watched, links.minutes)
     pace = float(np.clip(pace, old.pace / 1.5, old.pace * 1.5).clip(0.02, 20))
-    score = old.score + gain - evidence * size * CHANCE
-    return Reading(old.hand, pose, stage, pace, watched, score, beliefs, openness, strays, freshness)
+    score = old.score + gain - evidence * by_chance(len(spots))
+    return Reading(
+        old.hand, pose, stage, pace, watched, score, beliefs, openness, strays, freshness
+    )
 
 
-CHANCE = 2.0
+def by_chance(count: int) -> float:
+    """How well the places of this many nuclei must fit to speak for an embryo."""
+    return _CHANCE * count + _FREEDOM
 
 
 def _stage(atlas: Atlas, old: Reading, links: Links, cells: Ints, sure: Floats) -> float:
@@ -204,7 +208,7 @@ def _nearby(
 ) -> Beliefs:
     """What nuclei would believe without links: in cells that are due, or were just seen, nearby."""
     everyone = np.arange(len(expected))
-    presence = np.maximum(atlas.alive(everyone, stage), 0.0)
+    presence = atlas.alive(everyone, stage)
     presence[NOBODY] = 0
     present = np.flatnonzero(presence > min(0.02, presence.max() / 2))
     last = expected + strays * freshness[:, None]

@@ -8,7 +8,15 @@ import numpy as np
 
 from livelineage.acquisition.stream import Offset
 from livelineage.acquisition.updates import Snapshot
-from livelineage.rules.events import MAX_DARK_FRAMES, NEAR, OFF, ON, SIGNAL_FRAMES, UNKNOWN
+from livelineage.rules.events import (
+    MAX_DARK_FRAMES,
+    NEAR,
+    OFF,
+    ON,
+    SIGNAL_FRAMES,
+    UNKNOWN,
+    CellEvent,
+)
 from livelineage.rules.rule import Rule
 
 MAX_PER_FRAME = 100
@@ -44,6 +52,8 @@ class Evaluator:
         rule, nuclei = self.rule, frame.nuclei
         self._signals.append(float(nuclei["intensity"][~nuclei["interpolated"]].sum()))
         finding = rule.when.find(frame, list(self._signals))
+        if isinstance(rule.when, CellEvent):
+            finding = rule.when.among_cells(finding, frame)
         rows = finding.rows
         tracks = [-1] if rows is None else rows["track_id"].tolist()
         parents = nuclei["parent_id"].tolist() if rows is nuclei else [-1] * len(tracks)
@@ -98,4 +108,6 @@ def _cause(frame: Snapshot, text: str, rows: np.ndarray | None, index: int) -> C
     if rows is None:
         return Cause(frame.t, text)
     track, z, y, x = rows[["track_id", "z", "y", "x"]][index].tolist()
-    return Cause(frame.t, f"track {track}: {text}", track, (z, y, x), rows is not frame.nuclei)
+    name = rows["name"][index] if "name" in (rows.dtype.names or ()) else ""
+    cell = f"{name}, track {track}" if name else f"track {track}"
+    return Cause(frame.t, f"{cell}: {text}", track, (z, y, x), rows is not frame.nuclei)

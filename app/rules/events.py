@@ -1,16 +1,17 @@
 """What a rule can wait for."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
+from livelineage import sulston
 from livelineage.acquisition.stream import intensity_column
 from livelineage.acquisition.updates import Snapshot, places
-from livelineage.rules.fields import Positive, Probability, Span, Table
+from livelineage.rules.fields import Cells, Positive, Probability, Span, Table
 
 UNKNOWN, OFF, NEAR, ON = range(4)
 """NEAR is too close to a threshold to end what has begun, so noise cannot fire a rule again."""
@@ -44,7 +45,30 @@ class Event(Table):
         raise NotImplementedError
 
 
-class DivisionImminent(Event):
+class CellEvent(Event):
+    """A condition on single cells, which may be chosen by name."""
+
+    cells: Cells | None = None
+    """Only these [named cells](names.md): `"ABplpa"`, or `["Ea*", "P4"]` with Ea's descendants."""
+    name_confidence: Probability = 0.5
+    """Least confidence in such a name."""
+
+    def among_cells(self, finding: Finding, frame: Snapshot) -> Finding:
+        """The finding, with the event kept from beginning in other cells."""
+        if self.cells is None or finding.rows is None:
+            return finding
+        if "name" not in (frame.nuclei.dtype.names or ()):
+            raise ValueError("the run has no names; start the server with --preset c-elegans")
+        rows, wanted = finding.rows, set(self.cells)
+        chosen = np.zeros(len(rows), bool)
+        for i in np.flatnonzero((finding.states == ON) & (rows["name"] != "")):
+            line = sulston.ancestry(str(rows["name"][i]))
+            chosen[i] = not wanted.isdisjoint([line[0], *(f"{name}*" for name in line)])
+        chosen &= rows["name_confidence"] >= self.name_confidence
+        return replace(finding, states=np.where(chosen, ON, np.minimum(finding.states, NEAR)))
+
+
+class DivisionImminent(CellEvent):
     """A nucleus's chromatin is condensing."""
 
     event: Literal["division_imminent"] = "division_imminent"
@@ -59,7 +83,7 @@ class DivisionImminent(Event):
         return Finding(frame.nuclei, states, lambda i: f"divides soon, probability {soon[i]:.2f}")
 
 
-class _LineageEvent(Event):
+class _LineageEvent(CellEvent):
     event: str
     confidence: Probability = 0.5
     """Least confidence of the event."""
@@ -106,7 +130,7 @@ class Count(Event):
         return Finding(None, np.array([state]), lambda _: f"{count} nuclei")
 
 
-class Enters(Event):
+class Enters(CellEvent):
     """A nucleus has moved into a box, given in the run's micrometres."""
 
     event: Literal["enters"] = "enters"
@@ -132,7 +156,7 @@ class Enters(Event):
         return Finding(frame.nuclei, states, lambda _: "entered the region")
 
 
-class Reporter(Event):
+class Reporter(CellEvent):
     """A nucleus's level in another channel has crossed a threshold."""
 
     event: Literal["reporter"] = "reporter"

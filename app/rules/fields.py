@@ -4,6 +4,8 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from livelineage import sulston
+
 
 def _as_tuple(value: object) -> object:
     return tuple(value) if isinstance(value, list) else value
@@ -15,10 +17,26 @@ def _ordered(span: tuple[float, float]) -> tuple[float, float]:
     return span
 
 
+def _as_cells(value: object) -> object:
+    return (value,) if isinstance(value, str) else _as_tuple(value)
+
+
+def _cell(text: str) -> str:
+    stem = text.strip().removesuffix("*")
+    if (name := sulston.canonical(stem)) is None:
+        raise ValueError(f"{text[:40]!r} is not a Sulston name like 'ABplpa' or 'E*'")
+    return name + text.strip()[len(stem) :]
+
+
 Positive = Annotated[float, Field(gt=0, le=1e9)]
 NonNegative = Annotated[float, Field(ge=0, le=1e9)]
 Probability = Annotated[float, Field(gt=0, le=1)]
 Span = Annotated[tuple[float, float], BeforeValidator(_as_tuple), AfterValidator(_ordered)]
+Cells = Annotated[
+    tuple[Annotated[str, AfterValidator(_cell)], ...],
+    Field(min_length=1, max_length=2000),
+    BeforeValidator(_as_cells),
+]
 Planes = Annotated[int, Field(ge=1, le=4096)]
 Seconds = Annotated[float, Field(ge=0.01, le=1e8)]
 

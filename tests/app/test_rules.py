@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +10,9 @@ from livelineage.acquisition.updates import EVENT
 from livelineage.rules.evaluator import MAX_PER_FRAME, Evaluator
 from livelineage.tracker import NUCLEUS
 
-ROW = np.dtype([*NUCLEUS.descr, ("intensity_GFP", float)])
+ROW = np.dtype(
+    [*NUCLEUS.descr, ("intensity_GFP", float), ("name", "U9"), ("name_confidence", float)]
+)
 
 
 def frame(t, count=1, drift=(0, 0, 0), move=0.0, events=(), **columns):
@@ -18,7 +22,9 @@ def frame(t, count=1, drift=(0, 0, 0), move=0.0, events=(), **columns):
     usual = {"id": 1000 * t + tracks, "parent_id": 1000 * (t - 1) + tracks, "track_id": tracks}
     for name, values in (usual | {"radius": 3, "intensity": 100} | columns).items():
         nuclei[name] = values
-    table = np.array([(kind, 0, 7, t, 1, 2, 3, sure, gone) for kind, sure, gone in events], EVENT)
+    table = np.array(
+        [(k, 0, 7, t, 1, 2, 3, sure, gone, "Ea", 1) for k, sure, gone in events], EVENT
+    )
     moves = np.full((count, 3), (0, 0, move))
     return rules.Snapshot(t, 100.0 * t, 100.0, (9, 9, 9), (0, 0, 0), drift, nuclei, moves, table)
 
@@ -120,3 +126,35 @@ def test_cooldown_and_limit_always_hold(drifting, cooldown, limit):
     assert bool(times) == any(drifting)
     assert all(drifting[t] for t in times)
     assert (100 * np.diff(times) >= cooldown).all()
+
+
+@pytest.mark.parametrize(
+    ("cells", "tracks"),
+    [("abplpa", [1]), (["ABplp*"], [0, 1, 2]), (["EMS*", "ABplp"], [0, 3]), (["Ca"], [])],
+)
+def test_cells_are_chosen_by_name(cells, tracks):
+    names = ["ABplp", "ABplpa", "ABplpap", "Eal", "", "Ca"]
+    both = [
+        frame(t, 6, divides_soon=1, name=names, name_confidence=[1] * 5 + [0.3]) for t in (0, 1)
+    ]
+    assert fired(rules.DivisionImminent(cells=cells), both) == [(0, track) for track in tracks]
+
+
+def test_a_name_that_comes_late_or_wavers_fires_once():
+    names = enumerate(["", "Ea", "Ep", "Ea"])
+    frames = [frame(t, divides_soon=1, name=name, name_confidence=1) for t, name in names]
+    assert fired(rules.DivisionImminent(cells="Ea"), frames) == [(1, 0)]
+
+
+def test_a_division_has_its_mothers_name():
+    frames = [frame(0, events=[("division", 1, False)])]
+    assert fired(rules.Division(cells="E*"), frames) == [(0, 7)]
+    assert fired(rules.Division(cells="Ep"), frames) == []
+
+
+def test_names_are_checked():
+    with pytest.raises(ValueError, match="'ABx' is not a Sulston name"):
+        rules.Division(cells=["ABa", "ABx"])
+    unnamed = replace(frame(0), nuclei=np.zeros(1, NUCLEUS))
+    with pytest.raises(ValueError, match="--preset"):
+        fired(rules.Division(cells="Ea"), [unnamed])
