@@ -61,8 +61,8 @@ def check(
     radius, axial = (float(np.median(nuclei[name])) for name in ("radius", "axial_radius"))
     pixels, unit = 2 * radius / grid.spacing[1:].max(), info.length_unit.replace("um", "µm")
     note(
-        "Nuclear diameter",
-        f"{2 * radius:.3g} {unit}, {pixels:.0f} pixels" if unit == "µm" else f"{pixels:.0f} pixels",
+        "Diameter",
+        f"{2 * radius:.1f} {unit}, {pixels:.0f} px" if unit == "µm" else f"{pixels:.0f} pixels",
         pixels < _MIN_PIXELS,
         "So few pixels hardly tell nuclei from noise. Magnify more or bin less.",
     )

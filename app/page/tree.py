@@ -9,7 +9,7 @@ from livelineage.curation.index import Links, Rows
 from livelineage.page.wire import Answer, as_arrays
 
 MAX_NUCLEI = 100_000
-MAX_LINEAGES = 48
+MAX_LINEAGES = 96
 _Nucleus = tuple[int, int]  # its frame and row
 
 

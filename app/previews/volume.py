@@ -61,12 +61,16 @@ class Volume:
 
 def levels(data: NDArray[Any]) -> tuple[float, float]:
     """The range of grey levels worth showing, which leaves out hot pixels."""
-    stride = math.ceil((data.size / 2**15) ** (1 / max(sum(n > 1 for n in data.shape), 1)))
-    some = data[(slice(None, None, stride),) * data.ndim].astype(np.float64)
-    some = some[np.isfinite(some)]
-    low, high = np.percentile(some, (1, 99.97)).tolist() if some.size else (0.0, 1.0)
-    if high <= low:
-        high = float(some.max())
+    planes = data.reshape(-1, *(1, 1, *data.squeeze().shape)[-2:])
+    stride = math.ceil(math.sqrt(planes[0].size / 2**14))
+    some = planes[:: 1 + len(planes) // 32, ::stride, ::stride].astype(np.float32)
+    if not (finite := np.isfinite(some)).any():
+        return 0.0, 1.0
+    sparse = some[finite]
+    low = float(np.percentile(sparse[:: 1 + sparse.size // 2**13], 1))
+    peaks = np.where(finite, some, low).max(axis=0)  # nuclei may fill little of a volume
+    high = float(np.percentile(peaks, 99.95))
+    high = high if high > low else float(peaks.max())
     return low, high if high > low else low + max(abs(low), 1)
 
 

@@ -53,6 +53,7 @@ function showLog() {
 
 const showCheck = coalesced(async () => {
   if (!state.info?.frames || state.mode !== "overview") return;
+  if ($("verdict").className === "verdict") $("verdict").textContent = "Checking…";
   await showFrame();
   const { t } = state, findings = await ask("check", { t }), amiss = findings.some((each) => each.advice);
   $("check-title").textContent = `Detection in frame ${t}`;

@@ -6,7 +6,7 @@ import { PathPen } from "./pens.js";
 import { ask, forgetFrames, reveal, state, update, valueColumn, watch } from "./state.js";
 import { showFrame, viewer } from "./viewer.js";
 
-const [LEFT, RIGHT, TOP, BOTTOM] = [36, 12, 20, 24];
+const [LEFT, RIGHT, TOP, BOTTOM] = [36, 12, 20, 28];
 const REST_MS = 700; // between reloads, at least
 let tree = null;
 let zoom = 1, scroll = 0; // the share of the tree's width that lies left of the view
@@ -130,7 +130,7 @@ function pick(px, py) {
 function describe() {
   if (!tree.lineages) return "The tree starts when the first frame is final.";
   const shown = tree.shown < tree.lineages ? `${tree.shown} of ` : "";
-  const more = tree.shown < tree.lineages || tree.cut ? " Click a nucleus to see its own." : "";
+  const more = tree.shown < tree.lineages || tree.cut ? " Select a nucleus for its own." : "";
   return `${shown}${number(tree.lineages)} lineage${tree.lineages > 1 ? "s" : ""}${tree.cut ? ", in part" : ""}.${more}`;
 }
 

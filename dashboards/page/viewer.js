@@ -43,11 +43,20 @@ function describe(frame, picture, sliced) {
   return `${what} · ${number(frame.size)} nuclei${frame.final ? "" : ", provisional"}`;
 }
 
-let shownKey = "";
+let shownKey = "", depthChosen = false;
+
+/** The first slice goes through the middle of the nuclei. */
+async function chooseDepth() {
+  const { axis, info } = state, depths = (await loadFrame(state.t))?.place[axis].toSorted() ?? [];
+  if (depths.length) $("depth").value = Math.round(depths[depths.length >> 1] / info.spacing[axis]);
+  depthChosen = true;
+}
+
 /** Resolves once the current frame is on the screen. */
 export const showFrame = coalesced(async () => {
   if (!state.info?.frames) return viewer.show(null);
   const { t, axis, run, info: { shape, spacing } } = state;
+  if (!depthChosen) await chooseDepth();
   const sliced = $("slice").checked && shape[0] > 1, depth = $("depth").value * spacing[axis];
   // A flat movie's one slice is the saved image, which is sharper than its preview.
   const corner = (far) => shape.map((_, each) => (each === axis ? depth : far));
@@ -83,6 +92,7 @@ function resetView() {
   if (shape[0] === 1) update({ axis: 0 });
   $("axis").value = state.axis;
   Object.assign($("depth"), { max: shape[state.axis] - 1, value: shape[state.axis] >> 1 });
+  depthChosen = false;
   fit();
 }
 

@@ -6,6 +6,7 @@ import { PathPen, PixelPen } from "./pens.js";
 import { ask, state, unit, watch } from "./state.js";
 
 const CROWD = 1000; // more nuclei than this are drawn as pixels
+const NAMED = 60; // and more than this go without their names
 const SMALLEST_RADIUS = 1.5;
 export const viewports = [];
 
@@ -43,7 +44,7 @@ export class Viewport {
   }
 
   show(scene) {
-    this.scene?.picture !== scene?.picture && this.scene?.picture?.bitmap?.close();
+    if (this.scene?.picture !== scene?.picture) this.scene?.picture?.bitmap?.close();
     this.scene = scene;
     this.redraw();
   }
@@ -167,10 +168,10 @@ export class Viewport {
     pen.finish();
     context.globalAlpha = 1;
 
-    if (!frame.names.length || faint || size / count < 9) return;
+    if (!frame.names.length || faint || count > NAMED) return;
     Object.assign(context, { textAlign: "center", fillStyle: "#fff", strokeStyle: "#000", lineWidth: 2.5 });
     this.eachVisible((row, x, y, rx, ry) => {
-      if (count > 60) return;
+      if (frame.track_id[row] === state.selected?.track) return; // its mark names it
       context.strokeText(frame.names[row], x, y - ry - 3);
       context.fillText(frame.names[row], x, y - ry - 3);
     });
@@ -182,7 +183,7 @@ export class Viewport {
     const [rx, ry] = planeOf(axis).map((each) => Math.max(radii[each] * this.scale, 3) + 3);
     const outside = slab && (place[axis] + radii[axis] < slab[0] || place[axis] - radii[axis] > slab[1]);
     if (ring || outside) {
-      Object.assign(context, { strokeStyle: colour, lineWidth: ring ? 2 : 1 });
+      Object.assign(context, { strokeStyle: colour, lineWidth: ring ? 2 : 0.6 });
       context.setLineDash(outside ? [4, 5] : []);
       context.beginPath();
       context.ellipse(x, y, rx, ry, 0, 0, 2 * Math.PI);
@@ -191,10 +192,11 @@ export class Viewport {
     }
     if (!text) return;
     Object.assign(context, {
-      font: "600 13px system-ui, sans-serif", textAlign: "left", fillStyle: colour, strokeStyle: "#000", lineWidth: 3,
+      font: "600 13px system-ui, sans-serif", textAlign: "center", fillStyle: colour, strokeStyle: "#000", lineWidth: 3,
     });
-    context.strokeText(text, x + 0.72 * rx + 2, y - 0.72 * ry - 2);
-    context.fillText(text, x + 0.72 * rx + 2, y - 0.72 * ry - 2);
+    const baseline = ring ? y - ry - 5 : y + 5;
+    context.strokeText(text, x, baseline);
+    context.fillText(text, x, baseline);
   }
 
   drawScale(context) {

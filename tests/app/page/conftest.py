@@ -1,8 +1,19 @@
 import dataclasses
+import io
+import shutil
+from base64 import b64decode
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from PIL import Image
+from selenium import webdriver
+from selenium.common import StaleElementReferenceException, TimeoutException
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.support.ui import Select, WebDriverWait
 
+from livelineage.page.api import Api
+from livelineage.page.server import PageServer
 from livelineage.store import RunInfo, RunWriter
 from livelineage.tracker import NUCLEUS, Estimates, FinalFrame, FrameResult
 
@@ -72,3 +83,87 @@ def crossing():
         [(3, 2, 35, 24, 0.99), (13, 12, 35, 36, 0.99)],
         [(4, 3, 40, 18, 0.95), (5, 3, 40, 26, 0.95), (14, 13, 40, 40, 0.99)],
     ]
+
+
+class Browser:
+    """The page as a user has it. Every reading waits for what it expects."""
+
+    def __init__(self, driver):
+        self.driver = driver
+
+    def __getitem__(self, selector):
+        return self.driver.find_element("css selector", selector)
+
+    def until(self, condition, what=""):
+        wait = WebDriverWait(self.driver, 25, 0.1, [StaleElementReferenceException])
+        return wait.until(lambda _: condition(), what)
+
+    def shows(self, selector, text):
+        try:
+            self.until(lambda: text in self[selector].text)
+        except TimeoutException:
+            pytest.fail(f"{selector} shows {self[selector].text!r}; {self['#message'].text!r}")
+
+    def idle(self):
+        self.until(lambda: self["body"].get_attribute("aria-busy") != "true")
+
+    def press(self, key, shift=False):
+        self.idle()
+        keys = ActionChains(self.driver, duration=0)
+        (keys.key_down(Keys.SHIFT) if shift else keys).send_keys(key).key_up(Keys.SHIFT).perform()
+        self.idle()
+
+    def point(self, selector, x=0, y=0, click=True):
+        """At an offset from the middle of an element."""
+        moves = ActionChains(self.driver, duration=0).move_to_element_with_offset(
+            self[selector], x, y
+        )
+        (moves.click() if click else moves).perform()
+
+    def choose(self, selector, text):
+        Select(self[selector]).select_by_visible_text(text)
+
+    def pixels(self, selector):
+        """The colours on a canvas, as rows of red, green, blue and opacity."""
+        url = self.driver.execute_script("return arguments[0].toDataURL()", self[selector])
+        return np.asarray(Image.open(io.BytesIO(b64decode(url.split(",")[1]))).convert("RGBA"), int)
+
+    def errors(self):
+        return [
+            each["message"] for each in self.driver.get_log("browser") if each["level"] == "SEVERE"
+        ]
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    programs = shutil.which("chromium"), shutil.which("chromedriver")
+    if None in programs:
+        pytest.skip("needs Debian's chromium and chromium-driver")
+    options = webdriver.ChromeOptions()
+    options.binary_location = programs[0]
+    for flag in ("headless", "no-sandbox", "disable-gpu", "disable-dev-shm-usage"):
+        options.add_argument(f"--{flag}")
+    options.add_argument("--window-size=1300,900")
+    # No name resolves, so the page cannot depend on the internet. One stands for another site.
+    rules = "MAP other.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    options.add_argument(f"--host-resolver-rules={rules}")
+    options.add_argument("--no-proxy-server")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(programs[1])) as driver:
+        yield driver
+
+
+@pytest.fixture
+def browser(chromium):
+    chromium.get_log("browser")
+    yield Browser(chromium)
+    chromium.get("about:blank")
+
+
+@pytest.fixture
+def show():
+    """Serves the page for a folder until the test ends."""
+    with ExitStack() as running:
+        yield lambda folder, images=None: running.enter_context(
+            PageServer(Api(folder, images), "127.0.0.1:*")
+        )
