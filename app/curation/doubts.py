@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from livelineage.acquisition.updates import places
 from livelineage.store import FrameRecord
-from livelineage.store.grid import Grid
+from livelineage.store.grid import Grid, radii
 from livelineage.store.overlay import daughters
 from livelineage.tracker.results import Nuclei
 
@@ -37,8 +37,7 @@ def doubts(before: FrameRecord | None, now: FrameRecord, grid: Grid, most: int) 
     ]
     if before is not None:
         last = before.nuclei[~np.isin(before.nuclei["id"], parents)]
-        sizes = np.column_stack([last["axial_radius"], last["radius"], last["radius"]])
-        inner = grid.holds(grid.voxels(places(last), now.offset_um), sizes / grid.spacing)
+        inner = grid.holds(grid.voxels(places(last), now.offset_um), radii(last) / grid.spacing)
         ids = last["id"][inner]
         parts.append(_least("end", before.t, ids, np.full(len(ids), END_CONFIDENCE), most))
     found = np.concatenate(parts)

@@ -23,7 +23,7 @@ from livelineage.page.tree import tree
 from livelineage.page.wire import Answer, as_arrays, as_json
 from livelineage.previews import Album
 from livelineage.store import FrameRecord
-from livelineage.store.grid import Grid
+from livelineage.store.grid import Grid, radii
 from livelineage.store.overlay import daughters, rows_of
 from livelineage.tracker.results import Nuclei
 
@@ -123,38 +123,35 @@ class RunView:
             pair, ends, centres = np.concatenate(rows), [], []
             for i, frame in enumerate(frames):
                 points = grid.voxels(places(pair), frame.offset_um) * grid.spacing
-                radii = pair[["axial_radius", "radius", "radius"]][i].item()
-                ends.append({"place": points[i].tolist(), "radii": radii})
+                ends.append({"place": points[i].tolist(), "radii": radii(pair)[i].tolist()})
                 centres.append(points.mean(axis=0).tolist())
             drawn = {"t": t, "id": nucleus, "ends": ends, "centres": centres}
         return as_json({"link": drawn, "tally": self._sample.tally()})
 
     def edit(self, edit: Edit) -> Answer:
-        """Make an edit, and name the nucleus that it concerns."""
+        """Make an edit. An undo answers with the change that it took back."""
         with self._editing:
             if edit.revision != self._editor.log.revision():
                 raise RunError("the run was edited elsewhere meanwhile; look again")
-            t, nucleus = self._apply(edit)
-            return as_json({"t": t, "id": nucleus, "revision": self._editor.log.revision()})
+            if edit.action == "undo":
+                return as_json(self._editor.undo()._asdict())
+            self._apply(edit)
+            return as_json({})
 
-    def _apply(self, edit: Edit) -> tuple[int, int]:
+    def _apply(self, edit: Edit) -> None:
         editor, t, action = self._editor, edit.t, edit.action
-        if action == "undo":
-            undone = editor.undo()
-            return undone.t, undone.id
         if action == "add" and edit.place:
             grid = Grid(self._run.info)
             [place] = grid.places(np.array([edit.place]) / grid.spacing, self._facts(t).offset_um)
-            return t, editor.add(t, place, edit.parent, edit.child, sister=edit.sister)
-        if edit.id is None or action == "add" or (action == "relink" and edit.parent is None):
+            editor.add(t, place, edit.parent, edit.child, sister=edit.sister)
+        elif edit.id is None or action == "add" or (action == "relink" and edit.parent is None):
             raise RunError(f"the edit does not say what to {action}")
-        if action == "relink" and edit.parent is not None:
+        elif action == "relink" and edit.parent is not None:
             editor.relink(t, edit.id, edit.parent, sister=edit.sister)
         elif action == "right" or action == "wrong" or action == "unsure":
             self._sample.mark(edit.id, action)
         else:
             getattr(editor, action)(t, edit.id)
-        return t, edit.id
 
     def _facts(self, t: int) -> FrameRecord:
         if not (frames := self._run.timeline(t, t + 1)):

@@ -17,7 +17,7 @@ from livelineage.curation.doubts import doubts
 from livelineage.previews.album import PROJECTIONS, AlbumWriter
 from livelineage.previews.volume import Volume, fingerprint
 from livelineage.store import FrameRecord, Run
-from livelineage.store.grid import Floats, Grid
+from livelineage.store.grid import Floats, Grid, radii
 from livelineage.tracker.results import FinalFrame, FrameResult
 
 _HELD_SAMPLES = 2**24  # of each frame, until it is final and its doubts are known
@@ -119,8 +119,9 @@ class Previewer:
             return
         rows = [each.nuclei[np.isin(each.nuclei["id"], ids)] for each in (now, before) if each]
         nuclei = np.concatenate(rows)
-        radii = np.array([nuclei[name].mean() for name in ("axial_radius", "radius", "radius")])
-        reach = radii / grid.spacing * (_CROP_RADII / 2, _CROP_RADII, _CROP_RADII)
+        reach = (
+            radii(nuclei).mean(axis=0) / grid.spacing * (_CROP_RADII / 2, _CROP_RADII, _CROP_RADII)
+        )
         times = [t for t in range(now.t - 1, now.t + 2) if t in self._held]
         crops = [
             _around(self._held[t][0], centre, reach)

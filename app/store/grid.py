@@ -11,6 +11,11 @@ from livelineage.store.schema import RunInfo
 Floats = NDArray[np.float64]
 
 
+def radii(nuclei: NDArray[np.void]) -> Floats:
+    """Each nucleus's radius along z, y and x, as three columns."""
+    return np.column_stack([nuclei["axial_radius"], nuclei["radius"], nuclei["radius"]])
+
+
 class Grid:
     """The voxels of a run's frames as they were taken, so a skewed stack stays skewed."""
 

@@ -133,7 +133,7 @@ export function curateKey(key, shift) {
   else if (key === "Escape") arm(false);
   else if (key === "u") {
     exclusively(async () => {
-      const undone = await send({ action: "undo" }, "Undone."), frame = await loadFrame(undone.t);
+      const undone = await send({ action: "undo" }), frame = await loadFrame(undone.t);
       await loadQueue();
       await present(frame.rowOf(undone.id) < 0 ? open()[0] : queue.find((each) => each.id === undone.id) ?? undone);
     });

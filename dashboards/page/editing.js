@@ -15,7 +15,7 @@ export function exclusively(work, patient = false) {
 export async function send(edit, done) {
   try {
     const answer = await ask("edit", {}, { ...edit, revision: state.info.revision });
-    say(done);
+    say(done ?? `Undone: ${answer.action} in frame ${answer.t}.`);
     return answer;
   } finally {
     await refresh();

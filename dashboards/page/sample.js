@@ -18,7 +18,9 @@ async function present() {
     around: [place],
     marks: [{ place, radii, colour: "#fff" }],
   }));
-  await showCloseUps(panels ?? [], drawn?.ends[1].radii);
+  // The view widens to hold both ends of a long link.
+  const length = drawn && Math.hypot(...drawn.ends[1].place.map((place, i) => place - drawn.centres[1][i]));
+  await showCloseUps(panels ?? [], drawn?.ends[1].radii.map((radius) => Math.max(radius, length / 3)));
   link = drawn;
   if (link) goTo(link.t);
   $("sample-question").textContent = link
@@ -31,7 +33,7 @@ async function present() {
 export function sampleKey(key) {
   if (key !== "u" && !(link && Object.hasOwn(VERDICTS, key))) return false;
   exclusively(async () => {
-    if (key === "u") await send({ action: "undo" }, "Undone.");
+    if (key === "u") await send({ action: "undo" });
     else await send({ action: VERDICTS[key], id: link.id }, `Marked as ${VERDICTS[key]}.`);
     await present();
   });

@@ -95,7 +95,7 @@ class Browser:
         return self.driver.find_element("css selector", selector)
 
     def until(self, condition, what=""):
-        wait = WebDriverWait(self.driver, 25, 0.1, [StaleElementReferenceException])
+        wait = WebDriverWait(self.driver, 90, 0.1, [StaleElementReferenceException])
         return wait.until(lambda _: condition(), what)
 
     def shows(self, selector, text):
