@@ -31,6 +31,7 @@ from livelineage.tracker.results import FrameResult
 
 if TYPE_CHECKING:
     from livelineage.tracker import Device
+    from livelineage.tracker.lookahead import Lookahead
 
 CHECKPOINT_S = 1.0
 """The least time between two checkpoints."""
@@ -54,11 +55,12 @@ class Recorder:
         device: "Device",
         publish: Callable[[Update], None] | None = None,
         key: str | None = None,
+        lookahead: "Lookahead | None" = None,
     ) -> None:
         self.folder, self._stream = folder, stream
         self._last_image: Image | None = None
         self._unstored: tuple[Frame, FrameResult] | None = None
-        self._tracker = StreamTracker(stream, config, device, self.stage)
+        self._tracker = StreamTracker(stream, config, device, self.stage, lookahead)
         self._announcer = Announcer(stream, publish) if publish else None
         self._info = info = _describe(stream, config, device)
         fresh = Progress(

@@ -18,7 +18,7 @@ from livelineage.tracker.results import NUCLEUS, FinalFrame, FrameResult, Nuclei
 if TYPE_CHECKING:
     from livelineage.naming import Namer
     from livelineage.tracker import Device, Tracker
-    from livelineage.tracker.lookahead import StageTimer
+    from livelineage.tracker.lookahead import Lookahead, StageTimer
 
 _Result = TypeVar("_Result", FrameResult, FinalFrame)
 
@@ -30,9 +30,15 @@ class StreamTracker:
     """
 
     def __init__(
-        self, stream: StreamInfo, config: Config, device: "Device", stage: "StageTimer"
+        self,
+        stream: StreamInfo,
+        config: Config,
+        device: "Device",
+        stage: "StageTimer",
+        lookahead: "Lookahead | None" = None,
     ) -> None:
         self._stream, self._config, self._device, self._stage = stream, config, device, stage
+        self._lookahead = None if stream.affine else lookahead  # it would see skewed images
         levels = [(intensity_column(name), np.float64) for name in stream.channels]
         self._namer = _namer(config)
         self._dtype = np.dtype(
@@ -118,6 +124,7 @@ class StreamTracker:
             voxel_size,
             settings=self._config.settings,
             device=self._device,
+            lookahead=self._lookahead,
             mask=mask,
             stage_timer=self._stage,
         )

@@ -48,6 +48,8 @@ class Tracker:
         `auto`, `cpu`, `cuda`, or what `select_device` returned.
     mask
         True where nuclei are tracked: of a frame's shape, or one plane for all planes.
+    lookahead
+        Who segments frames before their turn, in place of another thread.
     stage_timer
         Called with the name of each stage; the stage runs inside the context that it returns.
     models
@@ -63,6 +65,7 @@ class Tracker:
         settings: Settings | None = None,
         device: str | Device = "auto",
         mask: ArrayLike | None = None,
+        lookahead: Lookahead | None = None,
         stage_timer: StageTimer | None = None,
         models: Models | None = None,
         masks: bool = False,
@@ -77,7 +80,7 @@ class Tracker:
         self._geometry: Geometry | None = None
         self._finished = False
         self._memory = Memory()
-        self.lookahead: Lookahead = NextFrame(self.device)
+        self._lookahead = lookahead or NextFrame(self.device)
 
     @property
     def frames(self) -> int:
@@ -107,7 +110,7 @@ class Tracker:
         frame = load(volume, geometry.voxel_size)
         view = self._segment(image, frame, geometry, offset)
         if memory.focus:
-            self.lookahead.start(
+            self._lookahead.start(
                 self.frames + 1, upcoming, Recipe(memory.focus, geometry, detection)
             )
         typical, filtered = view.population, view.image
@@ -215,7 +218,7 @@ class Tracker:
             typical, focus = typical_nucleus(device, self._memory, frame, field, detection, looks)
         recipe = Recipe(focus, geometry, detection)
         with self._stage("filter"):
-            early = self.lookahead.take(t, image, recipe)
+            early = self._lookahead.take(t, image, recipe)
         return (early or recipe.apply(device, image, t, self._stage)).seen_as(typical, field.corner)
 
     def _add_layer(

@@ -39,7 +39,9 @@ def open_movie(
     try:
         read_as = ReadAs(pattern=pattern and _text(pattern), axes=axes, channel=source.channel)
         origin = {"images": _text(source.path.absolute()), "read_as": read_as}
-        return Movie(source, choices.notes, origin, voxel_size, interval_s, watch)
+        movie = Movie(source, choices.notes, origin, voxel_size, interval_s, watch)
+        movie.positions = max(choices.position_counts, default=1)
+        return movie
     except Exception:
         source.close()
         raise

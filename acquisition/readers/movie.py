@@ -27,7 +27,11 @@ class Movie:
         What was assumed or left out, for the user to see.
     watch
         If it is not None, iterating waits for more frames, and the length grows.
+    positions
+        How many the input holds.
     """
+
+    positions = 1
 
     def __init__(
         self,

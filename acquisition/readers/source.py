@@ -25,9 +25,12 @@ class Choices:
     pages_are_z: bool = False
     """Time runs across files, so a file's unlabelled pages are planes."""
     notes: list[str] = field(default_factory=list)
+    position_counts: list[int] = field(default_factory=list)
+    """How many positions there were to choose from, each time."""
 
     def position_of(self, count: int, names: Sequence[str] = ()) -> int:
         """The index of the position to track."""
+        self.position_counts.append(count)
         return self._choose("position", count, self.position, names)
 
     def channel_of(self, count: int, names: Sequence[str] = ()) -> int:

@@ -1,20 +1,26 @@
 """`livelineage track`."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from livelineage.acquisition.readers import Movie, open_movie
-from livelineage.acquisition.stream import Frame, checksum, explain
+from livelineage.archive import key_of, record
 from livelineage.cli import options
 from livelineage.cli.console import progress_bar, say, show_movie, show_run, warn
 from livelineage.cli.signals import INTERRUPTED, stop_requests
-from livelineage.errors import RunError
+from livelineage.cluster.connection import Archive, connect
+from livelineage.config import Config
+from livelineage.errors import ConfigError, RunError
 from livelineage.recorder import Recorder
 from livelineage.store import Run
+from livelineage.tracker.results import FrameResult
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 def track(
@@ -28,69 +34,80 @@ def track(
     preset: options.PresetName = None,
     config: options.ConfigPath = None,
     device: options.DeviceOption = options.DeviceName.AUTO,
+    cluster: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="A Dask scheduler, to share the positions or frames."),
+    ] = None,
 ) -> None:
     """Track a movie that is on disk."""
     settings = options.read_config(config, preset)
     movie = open_movie(inputs, voxel_size, interval, axes, channel, position)
-    show_movie(movie)
-    chosen = options.open_device(device)
-    with stop_requests() as stop_requested:
-        recorder = Recorder(out, movie.info, settings, chosen, key=f"{checksum(movie[0])}")
-        frames = iter(movie)
-        if recorder.resumed:
-            _catch_up(frames, recorder, stop_requested)
-        try:
-            _feed(frames, movie, recorder, stop_requested)
-        except Exception as error:
-            try:
-                recorder.close("failed", explain(error))
-            finally:
-                if recorder.tracked:
-                    warn(f"The {Run(out).summary().frames} earlier frame(s) are kept in {out}.")
-            raise
-        if recorder.tracked < len(movie):
-            recorder.close("interrupted", "stopped by a signal")
-            warn(f"Stopped. The {recorder.tracked} frame(s) tracked so far are kept in {out}.")
-            warn("Run the same command again to go on.")
-            raise typer.Exit(INTERRUPTED)
-        recorder.close("finished")
+    with ExitStack() as running:
+        workers = None
+        if cluster is not None:
+            client = running.enter_context(connect(cluster))
+            paths = tuple(str(Path(each).expanduser().absolute()) for each in inputs)
+            archive = Archive(paths, voxel_size, interval, axes, channel, position)
+            if position is None and movie.positions > 1:
+                movie.notes[:] = [note for note in movie.notes if "--position" not in note]
+                show_movie(movie)
+                _spread(client, archive, movie.positions, out, settings, device)
+                return
+            if device == options.DeviceName.CUDA:
+                raise ConfigError("a cluster segments one position's frames on CPUs, not on cuda")
+            from livelineage.cluster.frames import Workers
+
+            workers, device = Workers(client, archive, len(movie)), options.DeviceName.CPU
+        show_movie(movie)
+        chosen = options.open_device(device)
+        stop_requested = running.enter_context(stop_requests())
+        recorder = Recorder(out, movie.info, settings, chosen, key=key_of(movie), lookahead=workers)
+        _record(movie, recorder, stop_requested)
+    if workers:
+        say(f"The cluster segmented {workers.taken} frame(s).")
     show_run(Run(out))
 
 
-def _catch_up(
-    frames: Iterator[Frame], recorder: Recorder, stop_requested: Callable[[], bool]
-) -> None:
-    """Read past the frames that were tracked before, making sure that they are the same."""
-    say(f"Resuming at frame {recorder.tracked}.")
+def _record(movie: Movie, recorder: Recorder, stop_requested: Callable[[], bool]) -> None:
+    out, earlier = recorder.folder, recorder.tracked
+    if recorder.resumed:
+        say(f"Resuming at frame {earlier}.")
     try:
-        total = 0
-        for frame in islice(frames, recorder.tracked):
-            if stop_requested():
-                raise typer.Exit(INTERRUPTED)
-            total = checksum(frame, total)
-        if total != recorder.progress.checksum:
-            raise RunError(
-                f"{recorder.folder} already exists, and cannot be resumed since the input's "
-                f"first {recorder.tracked} frame(s) have changed; choose another name"
-            )
-    except BaseException:
-        recorder.leave()
+        with progress_bar() as bar:
+            task = bar.add_task("", total=len(movie), completed=earlier)
+
+            def show(result: FrameResult) -> None:
+                bar.update(task, advance=1, description=f"({len(result.nuclei)} nuclei)")
+
+            finished = record(movie, recorder, stop_requested, show)
+    except Exception:
+        if recorder.tracked:
+            warn(f"The {Run(out).summary().frames} earlier frame(s) are kept in {out}.")
         raise
+    if not finished:
+        warn(f"Stopped. The {recorder.tracked} frame(s) tracked so far are kept in {out}.")
+        warn("Run the same command again to go on.")
+        raise typer.Exit(INTERRUPTED)
 
 
-def _feed(
-    frames: Iterator[Frame], movie: Movie, recorder: Recorder, stop_requested: Callable[[], bool]
+def _spread(
+    client: "Client", archive: Archive, count: int, out: Path, config: Config, device: str
 ) -> None:
-    with progress_bar() as bar:
-        task = bar.add_task("", total=len(movie), completed=recorder.tracked)
-        upcoming = next(frames, None)
-        while (frame := upcoming) is not None and not stop_requested():
-            try:
-                with recorder.stage("read"):
-                    upcoming = next(frames, None)
-            except Exception:
-                recorder.add(frame)  # the frame before a damaged one is kept too
-                raise
-            result = recorder.add(frame, upcoming)
-            recorder.save_if_due()
-            bar.update(task, advance=1, description=f"({len(result.nuclei)} nuclei)")
+    from livelineage.cluster.positions import run_folder, track_positions
+
+    say(f"Tracking {count} positions on {len(client.nthreads())} worker(s) into {out}", "bold")
+    faults = 0
+    with stop_requests() as stop_requested:
+        ended = track_positions(client, archive, count, out, config, str(device), stop_requested)
+        for position, fault in ended:
+            if fault:
+                faults += 1
+                warn(f"Position {position}: {fault}")
+            else:
+                show_run(Run(run_folder(out, position)))
+    if faults:
+        text = f"{faults} of {count} positions are unfinished; the same command goes on with them"
+        if not stop_requested():
+            raise RunError(text)
+        warn(text)
+        raise typer.Exit(INTERRUPTED)

@@ -175,3 +175,15 @@ def test_light_commands_never_import_the_compiler(tmp_path, server, movie):
     ):
         subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, check=True)
     assert len(rows_of(tmp_path / "light.csv")) == 36
+
+
+def test_help_describes_each_command_without_importing_it():
+    script = (
+        "import sys; from livelineage.cli import app; app(['--help'], standalone_mode=False)\n"
+        "assert not {'numpy', 'pydantic'} & set(sys.modules)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], check=True, capture_output=True, text=True
+    )
+    commands = done.stdout.split("Commands:")[1].strip().splitlines()
+    assert all(len(line.split()) > 3 for line in commands)
