@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from livelineage.acquisition import Sender, SenderError, Subscription
     from livelineage.acquisition.microscope.errors import MicroscopeError
+    from livelineage.acquisition.readers import open_movie
     from livelineage.config import load_config
     from livelineage.control.acquisition import acquire
     from livelineage.control.hooks import Hook, MDAHook
     from livelineage.control.plan import load_plan
     from livelineage.control.rig import open_rig
     from livelineage.errors import RunError
+    from livelineage.export.tables import data_frame, napari_tracks
     from livelineage.store import Run
     from livelineage.tracker import Settings, Tracker
 
@@ -27,8 +29,11 @@ __all__ = [
     "Subscription",
     "Tracker",
     "acquire",
+    "data_frame",
     "load_config",
     "load_plan",
+    "napari_tracks",
+    "open_movie",
     "open_rig",
 ]
 
@@ -45,8 +50,11 @@ _HOMES = {
     "Subscription": "acquisition",
     "Tracker": "tracker",
     "acquire": "control.acquisition",
+    "data_frame": "export.tables",
     "load_config": "config",
     "load_plan": "control.plan",
+    "napari_tracks": "export.tables",
+    "open_movie": "acquisition.readers",
     "open_rig": "control.rig",
 }
 

@@ -26,11 +26,11 @@ def record(
     if recorder.resumed and not _catch_up(frames, recorder, stop_requested):
         return False
     try:
-        upcoming = next(frames, None)
-        while (frame := upcoming) is not None and not stop_requested():
+        upcoming = None
+        while (frame := upcoming or next(frames, None)) is not None and not stop_requested():
             try:
-                with recorder.stage("read"):
-                    upcoming = next(frames, None)
+                with recorder.stage("read"):  # but a frame never waits for the next to be written
+                    upcoming = next(frames, None) if recorder.tracked + 1 < len(movie) else None
             except Exception:
                 recorder.add(frame)  # the frame before a damaged one is kept too
                 raise
@@ -41,7 +41,7 @@ def record(
     except Exception as error:
         recorder.close("failed", explain(error))
         raise
-    if recorder.tracked < len(movie):
+    if recorder.tracked < len(movie) or (movie.watch and stop_requested()):
         recorder.close("interrupted", "stopped by a signal")
         return False
     recorder.close("finished")
@@ -56,9 +56,11 @@ def _catch_up(
         total = 0
         for frame in islice(frames, recorder.tracked):
             if stop_requested():
-                recorder.leave()
-                return False
+                break
             total = checksum(frame, total)
+        if stop_requested():
+            recorder.leave()
+            return False
         if total != recorder.progress.checksum:
             raise RunError(
                 f"{recorder.folder} already exists, and cannot be resumed since the input's "

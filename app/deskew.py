@@ -43,6 +43,12 @@ class Deskew:
             volume[z] = np.pad(stack[z], margins, fill)
         return volume
 
+    def skewed(self, volume: Image) -> Image:
+        """The stack that an upright volume would be made of."""
+        _, rows, columns = self._shape
+        planes = zip(volume, self._before.tolist(), strict=True)
+        return np.stack([plane[y : y + rows, x : x + columns] for plane, (y, x) in planes])
+
     def upright(self, points: Floats) -> Floats:
         """From the specimen's z, y, x to micrometres in the upright volume."""
         moved: Floats = points @ self.axes + self._origin

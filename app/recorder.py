@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -27,7 +27,7 @@ from livelineage.previews import Previewer
 from livelineage.store import Run, RunInfo, RunWriter, State, schema
 from livelineage.store.checkpoint import Progress
 from livelineage.stream_tracker import StreamTracker
-from livelineage.tracker.results import FrameResult
+from livelineage.tracker.results import FinalFrame, FrameResult
 
 if TYPE_CHECKING:
     from livelineage.tracker import Device
@@ -175,6 +175,7 @@ class Recorder:
                 self._save()
         self._rewind()
         final = self._tracker.finish()
+        self._store_masks(final)
         self._writer.flush(self._stream.position, final)
         if self._announcer and announce:
             self._announcer.finish(final)
@@ -227,11 +228,21 @@ class Recorder:
             if not self.tracked:
                 unit = "frame" if frame.time_s is None else "s"
                 self._writer.update(shape=frame.image.shape, time_unit=unit)
+            self._store_masks(result.final)
             self._writer.add(self._stream.position, result, frame.time_s, frame.offset_um)
         self._unstored, self._last_image = None, frame.image
         progress.checksum = checksum(frame, progress.checksum)
         progress.final += len(result.final)
         progress.tracked += 1
+
+    def _store_masks(self, frames: Iterable[FinalFrame]) -> None:
+        """Before the frames themselves, so that a reader finds the mask of each final one."""
+        for frame in frames:
+            if (labels := frame.labels) is not None:
+                from livelineage.store.masks import store_mask  # Zarr is slow to import
+
+                labels = self._tracker.deskew.skewed(labels) if self._tracker.deskew else labels
+                store_mask(self.folder, self._info, frame.t, labels, frame.nuclei["id"])
 
     def _draw(self, image: Image) -> None:
         try:
@@ -252,11 +263,12 @@ def _describe(stream: StreamInfo, config: Config, device: "Device") -> RunInfo:
         preset=config.preset.name if config.preset else None,
         preset_digest=config.preset.digest if config.preset else None,
         images=stream.images,
+        read_as=stream.read_as,
         voxel_size=stream.voxel_size,
         affine=stream.affine,
         channels=stream.channels,
         interval_s=stream.interval_s,
-        length_unit="um" if stream.voxel_size or stream.affine else "pixel",
+        length_unit="um" if (stream.voxel_size or stream.affine) and stream.calibrated else "pixel",
     )
 
 
@@ -267,5 +279,6 @@ def _setup(info: RunInfo, config: Config) -> dict[str, object]:
         "release": info.software,
         "settings": info.settings,
         "mask": mask,
+        "--masks": config.masks,
         "preset": info.preset_digest,
     }

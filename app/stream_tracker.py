@@ -126,6 +126,7 @@ class StreamTracker:
             device=self._device,
             lookahead=self._lookahead,
             mask=mask,
+            masks=self._config.masks,
             stage_timer=self._stage,
         )
 

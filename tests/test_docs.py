@@ -9,7 +9,7 @@ from livelineage.acquisition.microscope.options import FeedOptions
 from livelineage.acquisition.notes import Trigger
 from livelineage.acquisition.updates import EVENT, Snapshot, Update
 from livelineage.config import ConfigFile
-from livelineage.export.csv import COLUMNS
+from livelineage.export.job import COLUMNS
 from livelineage.rules import Target
 from livelineage.store import RunInfo
 from livelineage.tracker import NUCLEUS, Estimates

@@ -1,5 +1,6 @@
 """Decides when the files of a time point in a growing folder are whole."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class Folder:
         self.changes = 0
         """Counts the new and changed files that were seen."""
         self._files: set[Path] = set()
+        self._noted: list[str] = []
         self._naming: Naming | None = None
         self._seen: dict[Path, tuple[_Signature, float]] = {}
 
@@ -32,7 +34,8 @@ class Folder:
             self._files, self._naming, notes = files, None, self._choices.notes
             fresh: list[str] = []
             self._naming = arrange(list(files), self._choices.axes, fresh)
-            notes += (note for note in fresh if note not in notes)
+            notes += (note for note in fresh if note not in self._noted)
+            self._noted = fresh
         return self._naming
 
     def quiet_s(self, files: list[Path]) -> float:
@@ -80,6 +83,7 @@ class GrowingSeries(Series, GrowingSource):
         self.path = folder_of(naming)
         self._points, self.count = [], 0
         self._newest: Frame | None = None
+        self._waiting: deque[tuple[Stacks, bool]] = deque()  # each with whether a gap precedes it
         self._taken: set[Path] = set()
         self._doubted: _Signature | None = None
 
@@ -91,34 +95,52 @@ class GrowingSeries(Series, GrowingSource):
 
     def grow(self, *, ended: bool = False) -> bool:
         """Take in the next time point if it is whole, and say if any file has changed."""
-        changes, naming = self._folder.changes, self._folder.naming()
+        changes, count = self._folder.changes, self.count
+        # A backlog is worked off without listing the folder for each time point.
+        if ended or len(self._waiting) < 2 or self._lacking(self._waiting[0][0]) or not self._try():
+            self._list()
+            if ended:
+                self._take_rest()
+            elif self._waiting:
+                self._try()
+        return self._folder.changes != changes or self.count > count
+
+    def _list(self) -> None:
+        naming = self._folder.naming()
         if naming.roles != self._roles:
             raise InputError("new files are numbered in another way than the first ones")
-        points = [(key, point) for key, point in naming.points.items() if self._files(point)]
-        taken = [self._files(point)[0] in self._taken for _, point in points]
-        begin = len(taken) - taken[::-1].index(True) if any(taken) else 0
-        for (_, point), known in zip(points[:begin], taken, strict=False):
-            if not known:
-                self._taken.update(files := self._files(point))
-                self._user_notes.append(f"Left out {files[0].name}: it came after later files.")
-        waiting = [(key, p, self._folder.quiet_s(_files(p))) for key, p in points[begin:]]
-        for index, (key, point, quiet_s) in enumerate(waiting):
-            followed, skips = index + 1 < len(waiting), key in naming.gap_before()
-            if ended and not followed and (lack := self._lack(point)):
-                self._user_notes.append(f"Left out the last time point: {lack}.")
-            elif ended:
-                self._take(point, None)
-                continue
-            elif frame := self._whole(point, quiet_s, followed=followed, skips=skips):
-                self._take(point, frame)
-            break
-        return self._folder.changes != changes or self.count > begin
+        gaps, self._waiting = naming.gap_before(), deque()
+        for key, point in naming.points.items():
+            if not self._taken.isdisjoint(files := self._files(point)):
+                while self._waiting:
+                    self._taken.update(late := self._files(self._waiting.popleft()[0]))
+                    self._user_notes.append(f"Left out {late[0].name}: it came after later files.")
+            elif files:
+                self._folder.quiet_s(_files(point))
+                self._waiting.append((point, key in gaps))
+
+    def _try(self) -> bool:
+        point, skips = self._waiting[0]
+        quiet_s, followed = self._folder.quiet_s(_files(point)), len(self._waiting) > 1
+        if frame := self._whole(point, quiet_s, followed=followed, skips=skips):
+            self._take(frame)
+        return frame is not None
+
+    def _take_rest(self) -> None:
+        if self._waiting and (lack := self._lack(self._waiting[-1][0])):
+            self._user_notes.append(f"Left out the last time point: {lack}.")
+            self._waiting.pop()
+        while self._waiting:
+            self._take(None)
+
+    def _lacking(self, point: Stacks) -> bool:
+        return any(self._lack(point, channel) for channel in range(len(self._channels)))
 
     def _whole(self, point: Stacks, quiet_s: float, *, followed: bool, skips: bool) -> Frame | None:
         watch, files = self._folder.watch, _files(point)
         patient = quiet_s >= watch.doubt_s
         settled = followed and patient  # the writer has moved on, and left it as it is
-        lacking = any(self._lack(point, channel) for channel in range(len(self._channels)))
+        lacking = self._lacking(point)
         if quiet_s < watch.settle_s or (skips and not patient) or (lacking and not settled):
             return None
         before = _signature(files)
@@ -138,7 +160,10 @@ class GrowingSeries(Series, GrowingSource):
         )
         return frame if (written or settled) and _signature(files) == before else None
 
-    def _take(self, point: Stacks, frame: Frame | None) -> None:
+    def _take(self, frame: Frame | None) -> None:
+        point, skips = self._waiting.popleft()
+        if skips:
+            self._user_notes.append(f"The numbering has a gap before {self._files(point)[0].name}.")
         self._points.append(point)
         self._taken.update(self._files(point))
         self._newest, self._doubted, self.count = frame, None, self.count + 1

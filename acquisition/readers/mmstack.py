@@ -2,6 +2,7 @@
 
 import re
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 from tifffile import FileHandle, TiffFile, TiffFileError, TiffPage, read_micromanager_metadata
@@ -37,7 +38,7 @@ class MMStackSource(PlaneSource):
 
     kind = "a Micro-Manager stack"
 
-    def __init__(self, files: list[Path], choices: Choices) -> None:
+    def __init__(self, files: list[Path], named: Path | None, choices: Choices) -> None:
         self._tif: TiffFile | None = None
         self._file: Path | None = None
         entries = []
@@ -49,9 +50,12 @@ class MMStackSource(PlaneSource):
             rows = stated["IndexMap"].tolist()
             entries += [Entry(p, t, c, z, file, (at,)) for c, z, t, p, at in rows if at]
         self._summary: Metadata = stated.get("Summary", {})
+        own = {entry.position for entry in entries if named and entry.file.name == named.name}
+        if choices.position is None and len(own) == 1:  # that position's own file was given
+            places = sorted({entry.position for entry in entries})
+            choices = replace(choices, position=places.index(*own))
         try:
-            super().__init__(files[0], entries, self._summary, choices)
-            self.position = int(self._place)
+            super().__init__(named or files[0], entries, self._summary, choices)
             self._admit(sorted(self._stacks))
         finally:
             self.close()

@@ -87,7 +87,7 @@ class Movie:
         """The frames from `t` on."""
         with ThreadPoolExecutor(1) as reader:
             ahead: Future[Frame] | None = None
-            while t < len(self) or self._wait_for_more():
+            while self._has(t):
                 frame, t = ahead.result() if ahead else self[t], t + 1
                 # The next frame is read while the caller works on this one.
                 ahead = reader.submit(self.__getitem__, t) if t < len(self) else None
@@ -99,12 +99,13 @@ class Movie:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _wait_for_more(self) -> bool:
+    def _has(self, t: int) -> bool:
         source = self._source
-        if self.watch is None or not isinstance(source, GrowingSource):
-            return False
-        with reading(str(source.path), source.kind):
-            return self.watch.extend(source)
+        if self.watch is not None and isinstance(source, GrowingSource):
+            with reading(str(source.path), source.kind):
+                while t >= len(self) and self.watch.extend(source):
+                    pass
+        return t < len(self)
 
     def _describe(
         self,
@@ -127,8 +128,6 @@ class Movie:
             size = (scale.anisotropy * (scale.x or 1), scale.y or 1, scale.x or 1)
         if interval_s is None:
             interval_s = scale.interval_s
-        if interval_s is None and self._times_s and len(self._times_s) > 1:
-            interval_s = round(float(np.median(np.diff(self._times_s))), 6)
         try:
             return StreamInfo.model_validate(
                 {

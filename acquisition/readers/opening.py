@@ -72,7 +72,7 @@ def _open_stacks(files: list[Path], choices: Choices) -> Source | None:
     if choices.axes is not None or not (stacks := find_stacks(files)):
         return None
     with reading(str(stacks[0]), MMStackSource.kind):
-        return MMStackSource(stacks, choices)
+        return MMStackSource(stacks, files[0] if len(files) == 1 else None, choices)
 
 
 def _open_files(find: Callable[[], list[Path]], choices: Choices, watch: Watch | None) -> Source:

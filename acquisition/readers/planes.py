@@ -54,7 +54,8 @@ class PlaneSource(Source):
         self._times: list[int] = []
         self._heights: list[float | None] = []
         self._began: list[float] = []
-        self._stage: tuple[object, ...] | None = None
+        self._stages: set[tuple[object, ...]] = set()
+        self._moved = False
         self.count = 0
 
     def read(self, t: int) -> Frame:
@@ -115,10 +116,10 @@ class PlaneSource(Source):
         if (elapsed := _number(metadata, "ElapsedTime-ms")) is not None:
             self._began.append(elapsed / 1000)
         stage = tuple(metadata.get(f"{axis}Position_um_Intended") for axis in "XY")
-        note = "The stage moved in x or y between time points; here that counts as drift."
-        self._stage = self._stage or stage
-        if stage != self._stage and note not in self._notes:
-            self._notes.append(note)
+        self._stages.add(stage)
+        if len(self._stages) == 2 and not self._moved:
+            self._moved = True
+            self._notes.append("The stage moved in x or y; here that counts as drift.")
         self._times.append(time)
         self.count += 1
 

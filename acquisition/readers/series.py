@@ -87,7 +87,9 @@ class Series(Source):
         if (metadata := file.with_name("metadata.txt")).is_file():
             with metadata.open(encoding="utf-8", errors="replace") as text:
                 summary = text.read(_SUMMARY_BYTES)
-            stated = dict(reversed(re.findall(r'"([\w-]+)":\s*"?(-?[0-9]+\.?[0-9]*)', summary)))
+            stated = dict(
+                reversed(re.findall(r'"([\w-]+)":\s*"?(-?\d+\.?\d*(?:[eE][+-]?\d+)?)', summary))
+            )
             self.scale = replace(
                 self.scale,
                 z=convert(stated.get("z-step_um"), "um", MICROMETRES),

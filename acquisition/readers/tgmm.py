@@ -13,7 +13,7 @@ PATTERN, ANISOTROPY = "imgFilePattern", "anisotropyZ"
 
 
 def is_tgmm_config(path: Path) -> bool:
-    """Whether a file is named as one. No other input or settings file is a .txt."""
+    """Whether a file is named as one. No other input is a .txt."""
     return path.suffix.lower() == ".txt" and not path.is_dir()
 
 

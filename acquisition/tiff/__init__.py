@@ -1,7 +1,6 @@
 """Reads TIFF files, a few pages at a time."""
 
-from livelineage.acquisition.readers import open_movie as TiffMovie
 from livelineage.acquisition.readers.errors import InputError
 from livelineage.acquisition.tiff.mask import read_mask
 
-__all__ = ["InputError", "TiffMovie", "read_mask"]
+__all__ = ["InputError", "read_mask"]

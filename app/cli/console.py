@@ -6,7 +6,7 @@ import os
 from rich import progress
 from rich.console import Console
 
-from livelineage.acquisition.tiff import TiffMovie
+from livelineage.acquisition.readers import Movie
 from livelineage.picture import PICTURE
 from livelineage.store import Run
 
@@ -58,20 +58,30 @@ def progress_bar() -> progress.Progress:
     )
 
 
-def show_movie(movie: TiffMovie) -> None:
+def show_notes(notes: list[str]) -> None:
+    """Print notes and take them off their list, which may get more."""
+    while notes:
+        warn(notes.pop(0))
+
+
+def show_movie(movie: Movie) -> None:
     """Say how the input was understood."""
     info = movie.info
     text = f"Movie: {len(movie)} frame(s) of {' x '.join(map(str, movie.shape))}"
-    if info.voxel_size:
+    if info.voxel_size and info.calibrated:
         text += f", voxel size {' x '.join(f'{size:g}' for size in info.voxel_size)} um"
     if info.interval_s:
         text += f", every {info.interval_s:g} s"
-    say(text)
-    for note in movie.notes:
-        warn(note)
+    say(text + (", and growing" if movie.watch else ""))
+    show_notes(movie.notes)
+    if info.voxel_size and not info.calibrated:
+        warn(
+            f"No pixel size, only that planes are {info.voxel_size[0]:g} pixels apart: positions "
+            "and lengths are in pixels. Pass --voxel-size Z Y X for um."
+        )
     if not info.voxel_size:
         warn("No pixel size: positions and lengths are in pixels. Pass --voxel-size 1 Y X for um.")
-    if not info.interval_s:
+    if not movie.timed:
         warn("No interval: time is counted in frames. Pass --interval for seconds.")
 
 

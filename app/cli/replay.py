@@ -3,17 +3,17 @@
 import re
 import signal
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from livelineage.acquisition import Frame, Sender
-from livelineage.acquisition.readers import open_movie
+from livelineage.acquisition.readers import Movie, open_movie
 from livelineage.acquisition.stream import MAX_FRAME_BYTES, checksum
 from livelineage.cli import options
-from livelineage.cli.console import progress_bar, say, show_movie
+from livelineage.cli.console import progress_bar, say, show_movie, show_notes, warn
 
 _AHEAD = 2  # frames queued beyond the one being tracked, so that the server never idles
 
@@ -41,10 +41,15 @@ def replay(
     axes: options.Axes = None,
     channel: options.Channel = None,
     position: options.Position = None,
+    watch: options.Watching = False,
+    idle: options.Idle = None,
 ) -> None:
     """Send a movie that is on disk to a server, as a microscope would."""
-    movie = open_movie(inputs, voxel_size, interval, axes, channel, position)
+    watching = options.watch_for(watch, idle)
+    movie = open_movie(inputs, voxel_size, interval, axes, channel, position, watching)
     show_movie(movie)
+    if tgmm := options.tgmm_input(inputs):
+        warn(f"The tracking settings in {tgmm.name} have effect only as the server's --config.")
     if name is None:
         name = re.sub(r"[^\w-]+", "_", Path(movie.info.images or "").stem)[:100].strip("-") or "run"
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -62,11 +67,20 @@ def replay(
         if first := sender.received:
             say(f"Resuming at frame {first}.")
         sender.owe(first)
-        stream(movie.frames(first), len(movie), sender, rate)
+        stream(_noted(movie, first), None if watching else len(movie), sender, rate)
     say(f"The server has finished run {name}: {sender.tracked} frame(s).", "bold")
 
 
-def stream(frames: Iterable[Frame], count: int, sender: Sender, rate: float | None = None) -> None:
+def _noted(movie: Movie, first: int) -> Iterator[Frame]:
+    for frame in movie.frames(first):
+        show_notes(movie.notes)
+        yield frame
+    show_notes(movie.notes)
+
+
+def stream(
+    frames: Iterable[Frame], count: int | None, sender: Sender, rate: float | None = None
+) -> None:
     """Send frames as fast as the server tracks them, or at `rate` a second if that is slower."""
     sender.wait()
     began = time.monotonic()

@@ -36,12 +36,13 @@ def serve(
     ] = None,
     page: PageOption = None,
     no_page: NoPageOption = False,
+    masks: options.Masks = False,
     preset: options.PresetName = None,
     config: options.ConfigPath = None,
     device: options.DeviceOption = options.DeviceName.AUTO,
 ) -> None:
     """Track movies as microscopes send them, until stopped with Ctrl-C."""
-    settings = options.read_config(config, preset)
+    settings = options.read_config(config, preset, masks=masks)
     _check_writable(out)
     chosen = options.open_device(device)
     show_log()

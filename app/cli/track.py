@@ -10,7 +10,7 @@ import typer
 from livelineage.acquisition.readers import Movie, open_movie
 from livelineage.archive import key_of, record
 from livelineage.cli import options
-from livelineage.cli.console import progress_bar, say, show_movie, show_run, warn
+from livelineage.cli.console import progress_bar, say, show_movie, show_notes, show_run, warn
 from livelineage.cli.signals import INTERRUPTED, stop_requests
 from livelineage.cluster.connection import Archive, connect
 from livelineage.config import Config
@@ -31,6 +31,9 @@ def track(
     axes: options.Axes = None,
     channel: options.Channel = None,
     position: options.Position = None,
+    watch: options.Watching = False,
+    idle: options.Idle = None,
+    masks: options.Masks = False,
     preset: options.PresetName = None,
     config: options.ConfigPath = None,
     device: options.DeviceOption = options.DeviceName.AUTO,
@@ -40,8 +43,13 @@ def track(
     ] = None,
 ) -> None:
     """Track a movie that is on disk."""
-    settings = options.read_config(config, preset)
-    movie = open_movie(inputs, voxel_size, interval, axes, channel, position)
+    if (tgmm := options.tgmm_input(inputs)) and config:
+        warn(f"The settings are those of {config}; {tgmm.name} only says what the images are.")
+    settings = options.read_config(config or tgmm, preset, masks=masks)
+    if cluster is not None and (watch or idle):
+        raise ConfigError("--cluster is for a movie that is complete, so not for --watch")
+    watching = options.watch_for(watch, idle)
+    movie = open_movie(inputs, voxel_size, interval, axes, channel, position, watching)
     with ExitStack() as running:
         workers = None
         if cluster is not None:
@@ -61,6 +69,8 @@ def track(
         show_movie(movie)
         chosen = options.open_device(device)
         stop_requested = running.enter_context(stop_requests())
+        if watching:
+            watching.stop_requested = stop_requested
         recorder = Recorder(out, movie.info, settings, chosen, key=key_of(movie), lookahead=workers)
         _record(movie, recorder, stop_requested)
     if workers:
@@ -77,13 +87,16 @@ def _record(movie: Movie, recorder: Recorder, stop_requested: Callable[[], bool]
             task = bar.add_task("", total=len(movie), completed=earlier)
 
             def show(result: FrameResult) -> None:
-                bar.update(task, advance=1, description=f"({len(result.nuclei)} nuclei)")
+                found = f"({len(result.nuclei)} nuclei)"
+                bar.update(task, advance=1, total=len(movie), description=found)
+                show_notes(movie.notes)
 
             finished = record(movie, recorder, stop_requested, show)
     except Exception:
         if recorder.tracked:
             warn(f"The {Run(out).summary().frames} earlier frame(s) are kept in {out}.")
         raise
+    show_notes(movie.notes)
     if not finished:
         warn(f"Stopped. The {recorder.tracked} frame(s) tracked so far are kept in {out}.")
         warn("Run the same command again to go on.")

@@ -1,41 +1,38 @@
 """Writes a run in formats that other programs read."""
 
-import os
-from enum import StrEnum
+from importlib import import_module
+from os import PathLike
 from pathlib import Path
 
 from livelineage.errors import RunError
+from livelineage.export.formats import LAYOUTS, Format, format_of
+from livelineage.export.staging import staged
 from livelineage.store import Run
-from livelineage.store.schema import DATABASE
+
+__all__ = ["Format", "export"]
 
 
-class Format(StrEnum):
-    """The formats, each named like its file suffix."""
+def export(
+    run: Run,
+    file: str | PathLike[str],
+    kind: Format | str | None = None,
+    *,
+    overwrite: bool = False,
+    notes: list[str] | None = None,
+) -> int:
+    """Write the run's final nuclei and return their number. The file appears only when whole.
 
-    CSV = "csv"
+    What the user should know about the result is added to `notes`.
+    """
+    from livelineage.export.job import Job  # Arrow is slow to import
 
-
-def export(run: Run, file: Path, kind: Format | None = None, *, overwrite: bool = False) -> int:
-    """Write the run's final nuclei and return their number. The file appears only when whole."""
-    from livelineage.export.csv import write_csv  # Arrow is slow to import
-
-    if kind is None and file.suffix.lower() != f".{Format.CSV}":
-        raise RunError(f"cannot tell the format of {file}; name it *.csv or pass --format csv")
-    if file.exists() and not file.is_file():
-        raise RunError(f"{file} is not a regular file")
-    if file.exists() and not overwrite:
-        raise RunError(f"{file} already exists; pass --overwrite to replace it")
-    if file.name.startswith(DATABASE):
-        raise RunError(f"{file} is named like a run's database; choose another name")
-    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as sink:
-            count = write_csv(run.frames(), run.info.channels, sink)
-        partial.replace(file)
-    except OSError as error:
-        raise RunError(f"cannot write {file}: {error.strerror or error}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
-    return count
+    target = Path(file)
+    layout = LAYOUTS[format_of(target) if kind is None else Format(kind)]
+    if layout.from_images and run.info.shape is None:
+        raise RunError(f"{run.folder} has no frame yet")
+    module, _, name = layout.writer.partition(".")
+    write = getattr(import_module(f"{__name__}.{module}"), name)
+    job = Job(run, [] if notes is None else notes)
+    with staged(target, layout, run.folder, job.notes, overwrite=overwrite) as partial:
+        write(job, partial)
+    return job.count

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from livelineage.acquisition.stream import explain
+from livelineage.images import open_images
 from livelineage.previews import Album, Volume
 from livelineage.previews.volume import fingerprint
 from livelineage.store import RunInfo
@@ -82,9 +83,7 @@ class SavedImages:
         if time.monotonic() < self._opened + (_RETRY_S if self._movie is None else 0.5):
             return
         self._opened = time.monotonic()
-        if not (self._named or info.images):
-            raise LookupError("the run does not say where its images are")
-        source = self._named or ImageSource([info.images or ""], position=position or None)
-        stale, self._movie = self._movie, source.open(info)
+        movie = self._named.open(info) if self._named else open_images(info, position)
+        stale, self._movie = self._movie, movie
         if stale is not None:
             stale.close()

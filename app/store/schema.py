@@ -4,10 +4,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from livelineage.acquisition.stream import ReadAs
+
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"LvLn")
 DATABASE = "run.sqlite"
 MASK = "mask.tif"
+MASKS = "masks.ome.zarr"
 PRESET = "preset.npz"
 LOCK = "run.lock"
 
@@ -52,6 +55,7 @@ class RunInfo(BaseModel):
     preset: str | None = None
     preset_digest: str | None = None
     images: str | None
+    read_as: ReadAs | None = None
     voxel_size: tuple[float, ...] | None
     affine: tuple[tuple[float, ...], ...] | None = None
     channels: tuple[str, ...] = ()
