@@ -108,7 +108,9 @@ def main() -> None:
     arguments, options = parser.parse_args(), webdriver.ChromeOptions()
     for flag in ("headless", "no-sandbox", "disable-gpu", "window-size=1440,950"):
         options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
+    with webdriver.Chrome(
+        options, webdriver.ChromeService(shutil.which("chromedriver"))
+    ) as browser:
         browser.set_script_timeout(600)
         time_view(browser, arguments.run)
         if arguments.scene:

@@ -3,6 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,14 @@ from livelineage.tracker.results import Nuclei
 
 REMOVALS = ("delete", "background")
 
-_Cuts = list[tuple[int, int, int]]
-"""Where tracks are rejoined: an automatic track, the one it now continues or -1, and its id."""
-_Changes = tuple[Change, ...]
+
+class Effect(NamedTuple):
+    """What edits do to one frame."""
+
+    cuts: list[tuple[int, int, int]]
+    """Where tracks are rejoined: an automatic track, the one it now continues or -1, and its id."""
+    gains: NDArray[np.int64]
+    """In the numbers of nuclei, links and divisions."""
 
 
 def rows_of(ids: NDArray[np.int64], wanted: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -62,11 +68,11 @@ class Overlay:
             }
         )
         """The frames whose nuclei or links differ from the tracker's."""
-        known = dict(earlier._cuts) if earlier else {}
+        known = dict(earlier._effects) if earlier else {}
         keys = map(self.bearing_on, self.reshaped)
-        self._cuts: dict[_Changes, _Cuts] = {key: known[key] for key in keys if key in known}
+        self._effects = {key: known[key] for key in keys if key in known}
 
-    def bearing_on(self, t: int) -> _Changes:
+    def bearing_on(self, t: int) -> tuple[Change, ...]:
         """All changes that frame `t` depends on, apart from its `track_id`."""
         return (*self._changes.get(t - 1, ()), Change("end", t, -1), *self._changes.get(t, ()))
 
@@ -84,7 +90,7 @@ class Overlay:
                 names.update(
                     {
                         track: first if source < 0 else names.get(source, source)
-                        for track, source, first in self._cuts_in(pending.pop())
+                        for track, source, first in self.effect(pending.pop()).cuts
                     }
                 )
             nuclei = self.relinked(t, nuclei)
@@ -98,15 +104,13 @@ class Overlay:
 
     def relinked(self, t: int, nuclei: Nuclei) -> Nuclei:
         """A frame with its edits, but still with the automatic `track_id`. It may be `nuclei`."""
-        changes = self._changes.get(t, ())
-        lost = [c.id for c in self._changes.get(t - 1, ()) if c.action in REMOVALS]
+        changes, lost = self._changes.get(t, ()), self._lost(t - 1)
         if not changes and not lost:
             return nuclei
-        added = [_added(change, nuclei.dtype) for change in changes if change.action == "add"]
-        gone = [change.id for change in changes if change.action in REMOVALS]
-        if added or gone:
+        if added := [_added(change, nuclei.dtype) for change in changes if change.action == "add"]:
             nuclei = np.concatenate([nuclei, *added])
-            nuclei = nuclei[~np.isin(nuclei["id"], gone)]
+        if gone := self._lost(t):
+            nuclei = nuclei.compress(~np.isin(nuclei["id"], gone))
         rows = rows_of(nuclei["id"], np.array([change.id for change in changes], np.int64))
         for row, change in zip(rows.tolist(), changes, strict=True):
             if row >= 0 and change.action in ("accept", "link", "detach"):
@@ -118,19 +122,34 @@ class Overlay:
         nuclei["division_confidence"][~daughters(nuclei["parent_id"])] = 0
         return nuclei
 
-    def _cuts_in(self, t: int) -> _Cuts:
-        if (key := self.bearing_on(t)) not in self._cuts:
-            now, before = self._automatic(t), self._automatic(t - 1)
-            if now is None:
-                return []
-            now = self.relinked(t, now)
-            before = now[:0] if before is None else self.relinked(t - 1, before)
-            parents = rows_of(before["id"], now["parent_id"])
-            sources = np.append(before["track_id"], -1)[np.where(daughters(parents), -1, parents)]
-            cut = now["track_id"] != np.where(sources < 0, now["id"], sources)
-            columns = now["track_id"][cut].tolist(), sources[cut].tolist(), now["id"][cut].tolist()
-            self._cuts[key] = list(zip(*columns, strict=True))
-        return self._cuts[key]
+    def _lost(self, t: int) -> list[int]:
+        return [change.id for change in self._changes.get(t, ()) if change.action in REMOVALS]
+
+    def effect(self, t: int) -> Effect:
+        """What the edits do to a frame, worked out from just the families that they touch."""
+        if (key := self.bearing_on(t)) in self._effects:
+            return self._effects[key]
+        if (nuclei := self._automatic(t)) is None:
+            return Effect([], np.zeros(3, int))
+        changes, parents = self._changes.get(t, ()), nuclei["parent_id"]
+        named = np.isin(nuclei["id"], [change.id for change in changes])
+        heads = [*parents[named], *(change.parent_id for change in changes), *self._lost(t - 1)]
+        old = nuclei[named | (np.isin(parents, heads) & (parents >= 0))]
+        now = self.relinked(t, old.copy())
+        # A track goes on from an only child's parent. An added nucleus is a track of its own.
+        sources = np.where(daughters(now["parent_id"]), -1, now["parent_id"])
+        if (sources >= 0).any() and (before := self._automatic(t - 1)) is not None:
+            rows = rows_of(before["id"], sources)
+            sources[rows >= 0] = before["track_id"][rows[rows >= 0]]
+        cut = now["track_id"] != np.where(sources < 0, now["id"], sources)
+        columns = now["track_id"][cut].tolist(), sources[cut].tolist(), now["id"][cut].tolist()
+        effect = Effect(list(zip(*columns, strict=True)), _counts(now) - _counts(old))
+        return self._effects.setdefault(key, effect)
+
+
+def _counts(nuclei: Nuclei) -> NDArray[np.int64]:
+    parents = nuclei["parent_id"]
+    return np.array([len(parents), (parents >= 0).sum(), daughters(parents).sum() // 2])
 
 
 def _added(change: Change, dtype: np.dtype[np.void]) -> Nuclei:

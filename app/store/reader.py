@@ -18,7 +18,7 @@ from livelineage.errors import RunError
 from livelineage.store import schema
 from livelineage.store.database import connect
 from livelineage.store.edits import EditLog, Revision
-from livelineage.store.overlay import Overlay, daughters
+from livelineage.store.overlay import Overlay
 from livelineage.tracker.results import NUCLEUS, Nuclei
 
 _SELECT_FRAMES = """
@@ -98,13 +98,8 @@ class Run:
         rows = self._query("SELECT t, count, linked, divisions FROM nuclei ORDER BY t")
         counts, overlay = {row[0]: row[1:] for row in rows}, self.overlay()
         for t in overlay.reshaped:
-            if t in counts and (nuclei := self._automatic(t)) is not None:
-                parents = overlay.relinked(t, nuclei)["parent_id"]
-                counts[t] = (
-                    len(parents),
-                    int((parents >= 0).sum()),
-                    int(daughters(parents).sum()) // 2,
-                )
+            if t in counts:
+                counts[t] = tuple((counts[t] + overlay.effect(t).gains).tolist())
         return counts
 
     def frames(self, start: int = 0, stop: int | None = None) -> Iterator[FrameRecord]:
