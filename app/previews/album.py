@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from livelineage.acquisition.tables import pack, unpack
+from livelineage.lineage_events import amended
 from livelineage.previews.volume import Volume, levels, to_bytes
 from livelineage.store.database import connect
 from livelineage.tracker.results import FrameResult, Nuclei
@@ -131,9 +132,7 @@ class Album:
             return None
         nuclei = unpack(rows[0][1])
         for _, _, revisions, withdrawn in rows[1:]:
-            revised = unpack(revisions)
-            kept = ~np.isin(nuclei["id"], np.append(unpack(withdrawn), revised["id"]))
-            nuclei = np.concatenate([nuclei[kept], revised[revised["t"] == t]])
+            nuclei = amended(nuclei, t, unpack(revisions), unpack(withdrawn))
         return nuclei
 
     def _query(self, sql: str, *parameters: object) -> list[Any]:

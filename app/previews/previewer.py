@@ -1,6 +1,7 @@
 """Makes the previews of a run while it is tracked, on a thread of its own."""
 
 import logging
+import math
 import shutil
 import time
 from collections.abc import Callable, Sequence
@@ -20,6 +21,9 @@ from livelineage.store import FrameRecord, Run
 from livelineage.store.grid import Floats, Grid, radii
 from livelineage.tracker.results import FinalFrame, FrameResult
 
+EXTRAS_SHARE = 0.02
+"""The most of one core that goes to all but the projection along z."""
+_BURST_S = 5.0  # so a share of this may be spent at once
 _HELD_SAMPLES = 2**24  # of each frame, until it is final and its doubts are known
 _HELD_FRAMES = 12
 _STACK_SAMPLES = 2**23
@@ -27,7 +31,7 @@ _STACK_EVERY_S = 20.0
 _PROJECTION_SIDE = 1024
 _CROP_SIDE, _CROP_PLANES, _CROP_RADII = 40, 7, 4.0
 _MOST_CROPS, _CROP_BELOW = 24, 0.98
-_MOST_WAITING = 6
+_MOST_WAITING = 3
 _RESERVE_BYTES = 2**30  # of the disk, which the recording may need
 _log = logging.getLogger(__name__)
 
@@ -44,6 +48,7 @@ class Previewer:
         self._held: dict[int, tuple[Volume, Offset]] = {}
         self._before: FrameRecord | None = None
         self._next_stack = 0.0
+        self._due = -math.inf  # when the extras will have earned their time back
         self._warned = False
 
     def add(self, frame: Frame, result: FrameResult) -> None:
@@ -75,7 +80,6 @@ class Previewer:
     def _take(self, frame: Frame, result: FrameResult) -> None:
         grid = self._grid = self._grid or Grid(Run(self._folder).info)
         volume = Volume.of(frame.image).thinned(grid.spacing, _HELD_SAMPLES)
-        volume = replace(volume, data=np.ascontiguousarray(volume.data))  # lets a large frame go
         work = partial(self._show, volume, frame.offset_um, fingerprint(frame.image), result, grid)
         self._waiting.append(self._thread.submit(self._safely, work))
 
@@ -85,16 +89,24 @@ class Previewer:
         if shutil.disk_usage(self._folder).free < _RESERVE_BYTES:
             raise OSError("less than 1 GiB of the disk is free")
         album = self._album = self._album or AlbumWriter(self._folder)
-        t, deep = result.t, grid.shape[0] > 1
-        self._held[t] = volume, offset
-        for axis, kind in enumerate(PROJECTIONS[: 3 if deep else 1]):
-            flat = volume.projected(axis).thinned(grid.spacing, _HELD_SAMPLES, _PROJECTION_SIDE)
-            album.put(t, kind, [flat], fingerprint=mark, clipped=0 if axis else _clipped(flat))
-        if deep and time.monotonic() >= self._next_stack:
-            self._next_stack = time.monotonic() + _STACK_EVERY_S
-            album.put(t, "stack", [volume.thinned(grid.spacing, _STACK_SAMPLES)])
+        t, now = result.t, time.monotonic()
+        flat = volume.projected(0).thinned(grid.spacing, _HELD_SAMPLES, _PROJECTION_SIDE)
+        album.put(t, "z", [flat], fingerprint=mark, clipped=_clipped(flat))
         album.put_provisional(result)
+
+        began = time.thread_time()
+        self._due = max(self._due, now - _BURST_S)
+        if self._due <= now:
+            volume = replace(volume, data=np.ascontiguousarray(volume.data))  # frees a large frame
+            self._held[t] = volume, offset
+            for axis in (1, 2) if grid.shape[0] > 1 else ():
+                side = volume.projected(axis).thinned(grid.spacing, _HELD_SAMPLES, _PROJECTION_SIDE)
+                album.put(t, PROJECTIONS[axis], [side])
+            if grid.shape[0] > 1 and now >= self._next_stack:
+                self._next_stack = now + _STACK_EVERY_S
+                album.put(t, "stack", [volume.thinned(grid.spacing, _STACK_SAMPLES)])
         self._settle(t, result.final)
+        self._due += (time.thread_time() - began) * bool(self._held) / EXTRAS_SHARE
 
     def _settle(self, newest: int, final: Sequence[FinalFrame]) -> None:
         if self._album is None or self._grid is None:

@@ -47,6 +47,8 @@ function layOut({ up, names }) {
       children[up[row]] += 1;
     }
   }
+  // A track's last name is its best.
+  for (let row = names.length - 1; row >= 0; row--) if (children[up[row]] === 1 && names[row]) names[up[row]] = names[row];
   // Named sisters stand in Sulston's order: anterior, dorsal or left first.
   const order = Array.from(up.keys());
   if (names.length) order.sort((a, b) => tree.t[a] - tree.t[b] || names[a].localeCompare(names[b], "en"));

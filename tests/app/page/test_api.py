@@ -81,6 +81,7 @@ def record(tmp_path, device, movie):
 def every_preview(monkeypatch):
     """However loaded the machine and however full its disk."""
     monkeypatch.setattr(previewer, "_MOST_WAITING", 100)
+    monkeypatch.setattr(previewer, "EXTRAS_SHARE", 1e9)
     monkeypatch.setattr(previewer, "_RESERVE_BYTES", 0)
 
 
@@ -245,6 +246,13 @@ def test_missed_nuclei_are_noticed(record, movie):
     [finding] = (each for each in ask(Api(editor.run.folder), "check") if each["advice"])
     assert finding["label"] == "Bright signal outlined"
     assert 35 < int(finding["value"].rstrip("%")) < 65
+
+
+def test_a_busy_tracker_gets_only_the_projection(record, movie, monkeypatch):
+    monkeypatch.setattr(previewer, "EXTRAS_SHARE", 1e-9)
+    album = Album(record(movie.images[:3]))
+    kinds = [[kind for kind in ("z", "y", "stack") if album.facts(t, kind)] for t in (0, 2)]
+    assert kinds == [["z", "y", "stack"], ["z"]]
 
 
 def test_previews_leave_a_nearly_full_disk_alone(record, movie, monkeypatch, caplog):
