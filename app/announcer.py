@@ -31,7 +31,7 @@ class Announcer:
         """Publish what a frame has changed."""
         self._shape = frame.image.shape
         for t, rows in list(self._nuclei.items())[1:]:
-            self._nuclei[t] = amended(rows, t, result)
+            self._nuclei[t] = amended(rows, t, result.revised, result.withdrawn)
         self._nuclei[result.t] = result.nuclei
         self._taken[result.t] = frame.time_s, frame.offset_um
 

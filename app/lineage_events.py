@@ -4,15 +4,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livelineage.acquisition.updates import EVENT, places
-from livelineage.tracker.results import FrameResult, Nuclei
+from livelineage.tracker.results import Nuclei
 
 Floats = NDArray[np.float64]
 
 
-def amended(nuclei: Nuclei, t: int, result: FrameResult) -> Nuclei:
+def amended(nuclei: Nuclei, t: int, revised: Nuclei, withdrawn: NDArray[np.int64]) -> Nuclei:
     """The nuclei of an earlier provisional frame, with a result's revisions and withdrawals."""
-    gone = np.isin(nuclei["id"], np.concatenate([result.withdrawn, result.revised["id"]]))
-    return np.concatenate([nuclei[~gone], result.revised[result.revised["t"] == t]])
+    gone = np.isin(nuclei["id"], np.concatenate([withdrawn, revised["id"]]))
+    return np.concatenate([nuclei[~gone], revised[revised["t"] == t]])
 
 
 class Transition:

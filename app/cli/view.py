@@ -45,13 +45,12 @@ def view(
     from livelineage.page.server import PageServer
     from livelineage.previews import Album
 
-    stored, source = Run(run), None
-    info = stored.info
-    if inputs := images or (info.images if (axes, channel, position) != (None,) * 3 else None):
-        source = ImageSource([inputs], axes, channel, position)
+    stored, source = Run(run), ImageSource([images] if images else [], axes, channel, position)
+    if source != ImageSource([]):  # what the user asks for must work
         saved = SavedImages(Album(run), source)
-        if saved.volume(info, 0, 0) is None:
-            raise RunError(f"cannot show {inputs} with this run: {saved.problem}")
+        for first in stored.timeline(0, 1):
+            if saved.volume(stored.info, first.position, 0) is None:
+                raise RunError(f"cannot show the images with this run: {saved.problem}")
     with stop_requests() as stop_requested, PageServer(Api(run, source), page) as server:
         _show_page(server.url)
         linger(stop_requested)

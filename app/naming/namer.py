@@ -54,7 +54,9 @@ class Namer:
         """Take in a result's changes to earlier provisional frames, before its `step`."""
         frames = self._state.frames
         for i, nuclei in enumerate(frames[1:], 1):
-            frames[i] = amended(nuclei, result.t - len(frames) + i, result)
+            frames[i] = amended(
+                nuclei, result.t - len(frames) + i, result.revised, result.withdrawn
+            )
 
     def step(self, newest: Nuclei, final: Sequence[Nuclei], time_s: float | None = None) -> None:
         """Name the newest frame, and those that have become final."""

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from livelineage.acquisition.stream import explain
+from livelineage.acquisition.stream import ReadAs, explain
 from livelineage.images import open_images
 from livelineage.previews import Album, Volume
 from livelineage.previews.volume import fingerprint
@@ -21,21 +21,20 @@ _RETRY_S = 5.0
 
 @dataclass(frozen=True)
 class ImageSource:
-    """The images that the user named."""
+    """What the user says about the images, in place of what the run says."""
 
-    inputs: Sequence[str]
+    inputs: Sequence[str] = ()
     axes: str | None = None
     channel: int | None = None
     position: int | None = None
 
-    def open(self, info: RunInfo) -> "Movie":
+    def open(self, info: RunInfo, position: int) -> "Movie":
         """Open them, or raise InputError."""
-        from livelineage.acquisition.readers import open_movie
-
-        size = (1.0, 1.0, 1.0)  # the run has the scale
-        return open_movie(
-            self.inputs, size, info.interval_s, self.axes, self.channel, self.position
-        )
+        stated = {"axes": self.axes, "channel": self.channel}
+        if stated := {key: value for key, value in stated.items() if value is not None}:
+            read_as = (info.read_as or ReadAs()).model_copy(update=stated)
+            info = info.model_copy(update={"read_as": read_as})
+        return open_images(info, position if self.position is None else self.position, self.inputs)
 
 
 class SavedImages:
@@ -68,13 +67,13 @@ class SavedImages:
         if self._movie is None:
             raise LookupError(self.problem)
         frame, mark = self._movie[t], self._album.facts(t, "z").get("fingerprint")
-        channels = {"": frame.image, **frame.channels}
+        channels = frame.image, *frame.channels.values()
         if mark is not None:
-            images = [each for each in channels.values() if fingerprint(each) == mark]
-        elif self._named or set(frame.channels) == set(info.channels):
+            images = [each for each in channels if fingerprint(each) == mark]
+        elif len(others := frame.channels.keys() - info.channels) != 1 or not info.channels:
             images = [frame.image]
         else:
-            images = [each for name, each in frame.channels.items() if name not in info.channels]
+            images = [frame.channels[others.pop()]]  # the one that the run did not merely measure
         if not images or Volume.of(images[0]).data.shape != (1, *(info.shape or ()))[-3:]:
             raise LookupError(f"frame {t} of the images is not the one that was tracked")
         return Volume.of(images[0])
@@ -83,7 +82,6 @@ class SavedImages:
         if time.monotonic() < self._opened + (_RETRY_S if self._movie is None else 0.5):
             return
         self._opened = time.monotonic()
-        movie = self._named.open(info) if self._named else open_images(info, position)
-        stale, self._movie = self._movie, movie
+        stale, self._movie = self._movie, (self._named or ImageSource()).open(info, position)
         if stale is not None:
             stale.close()

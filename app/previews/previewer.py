@@ -31,7 +31,7 @@ _STACK_EVERY_S = 20.0
 _PROJECTION_SIDE = 1024
 _CROP_SIDE, _CROP_PLANES, _CROP_RADII = 40, 7, 4.0
 _MOST_CROPS, _CROP_BELOW = 24, 0.98
-_MOST_WAITING = 3
+_MOST_WAITING = 6
 _RESERVE_BYTES = 2**30  # of the disk, which the recording may need
 _log = logging.getLogger(__name__)
 
