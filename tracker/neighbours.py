@@ -123,7 +123,8 @@ def _search(
             if rank < count:
                 distances[q, rank] = np.sqrt(squares[uint64(i)])
                 found[q, rank] = order[uint64(held[uint64(i)])]
-        usual += 0.2 * (min(1.25 * distances[q, count - 1] + 0.01 * side, 2 * usual, reach) - usual)
+        farthest = distances[q, min(count, len(points)) - 1]
+        usual += 0.2 * (min(1.25 * farthest + 0.01 * side, 2 * usual, reach, 1e18) - usual)
 
 
 @inlined

@@ -24,3 +24,10 @@ def test_the_search_agrees_with_a_k_d_tree(seed, points, count, extent, reach):
     apart = np.linalg.norm(cloud[found[row, slot]] - queries[row], axis=1)
     np.testing.assert_allclose(apart, distances[np.isfinite(distances)], rtol=2e-7)
     assert all(len(set(each[each >= 0])) == (each >= 0).sum() for each in found)
+
+
+def test_many_queries_among_too_few_points_end():
+    queries = np.random.default_rng(0).uniform(0, 50, (100_000, 3))
+    distances, found = nearest(np.zeros((1, 3)), queries, 3)
+    assert (found == (0, -1, -1)).all()
+    assert np.allclose(distances[:, 0], np.linalg.norm(queries, axis=1))
