@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from livelineage.acquisition.readers.errors import InputError, NotYetError, reading
@@ -127,11 +128,20 @@ class GrowingSeries(Series, GrowingSource):
         return frame is not None
 
     def _take_rest(self) -> None:
-        if self._waiting and (lack := self._lack(self._waiting[-1][0])):
-            self._user_notes.append(f"Left out the last time point: {lack}.")
+        if self._waiting and (fault := self._unfinished(self._waiting[-1][0])):
+            self._user_notes.append(f"Left out the last time point: {fault}.")
             self._waiting.pop()
         while self._waiting:
             self._take(None)
+
+    def _unfinished(self, point: Stacks) -> str | None:
+        """What shows that the writer stopped within a time point."""
+        if lack := self._lack(point):
+            return lack
+        with suppress(InputError), reading("", self.kind):  # a damaged file is named when read
+            if self._newest and _written(self._newest) and not _written(self._read(point)):
+                return "it ends in zeros, unlike the one before"
+        return None
 
     def _lacking(self, point: Stacks) -> bool:
         return any(self._lack(point, channel) for channel in range(len(self._channels)))
@@ -154,11 +164,7 @@ class GrowingSeries(Series, GrowingSource):
             if settled:
                 raise
             return None
-        # A file that was given its full size in advance is 0 where it is not yet written.
-        written = all(
-            i[..., -1, :].any(axis=-1).all() for i in (frame.image, *frame.channels.values())
-        )
-        return frame if (written or settled) and _signature(files) == before else None
+        return frame if (_written(frame) or settled) and _signature(files) == before else None
 
     def _take(self, frame: Frame | None) -> None:
         point, skips = self._waiting.popleft()
@@ -167,6 +173,12 @@ class GrowingSeries(Series, GrowingSource):
         self._points.append(point)
         self._taken.update(self._files(point))
         self._newest, self._doubted, self.count = frame, None, self.count + 1
+
+
+def _written(frame: Frame) -> bool:
+    """A file that was given its full size in advance is 0 where it is not yet written."""
+    images = frame.image, *frame.channels.values()
+    return all(image[..., -1, :].any(axis=-1).all() for image in images)
 
 
 def _files(point: Stacks) -> list[Path]:

@@ -23,6 +23,7 @@ class Watch:
     """Likewise if it may have unwritten parts, or if an earlier one may still come."""
     poll_s: float = 0.5
     clock: Callable[[], float] = time.monotonic
+    sleep: Callable[[float], None] = time.sleep
     _changed_at: float = field(default=0.0, init=False)
     _ended: bool = field(default=False, init=False)
 
@@ -31,10 +32,13 @@ class Watch:
         progress, self._changed_at = None, self.clock()
         for _ in self._polls():
             try:
-                return attempt(False)
+                source = attempt(False)
             except NotYetError as error:
                 if error.progress != progress:
                     progress, self._changed_at = error.progress, self.clock()
+            else:
+                self._changed_at = self.clock()
+                return source
         if self.stop_requested():
             raise InputError("stopped before the first time point was whole")
         self._ended = True
@@ -55,11 +59,11 @@ class Watch:
 
     def _polls(self) -> Iterator[None]:
         while not self._ended and not self.stop_requested():
-            began = time.monotonic()
+            began = self.clock()
             yield
             # Never less than `settle_s`, within which a file that is being written may rest.
             if self.idle_s and self.clock() - self._changed_at > max(self.idle_s, self.settle_s):
                 return
-            until = began + max(self.poll_s, (time.monotonic() - began) / _LOOKING_SHARE)
-            while (left := until - time.monotonic()) > 0 and not self.stop_requested():
-                time.sleep(min(left, self.poll_s))
+            until = began + max(self.poll_s, (self.clock() - began) / _LOOKING_SHARE)
+            while (left := until - self.clock()) > 0 and not self.stop_requested():
+                self.sleep(min(left, self.poll_s))
