@@ -67,7 +67,7 @@ class Recorder:
             key=key or "", stream=stream, setup=_setup(info, config), served=bool(publish)
         )
         self._writer = RunWriter(folder, info, config.mask, config.preset, fresh if key else None)
-        self._previews = Previewer(folder)
+        self._previews = Previewer(folder, served=bool(publish))
         self.progress = self._writer.earlier or fresh
         self.saved = self.passed
         """Frames that the checkpoint covers."""

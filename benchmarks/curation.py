@@ -34,7 +34,7 @@ class Judge:
 
     def settle(self, kind: bytes, t: int, nucleus: int) -> None:
         """Make the one edit that the place calls for."""
-        [row] = np.flatnonzero(self.found.ids == nucleus)
+        [row] = np.flatnonzero(self.found.ids == nucleus).tolist()
         if (true := self.owners[row]) < 0:
             self.editor.delete(t, nucleus)
         elif kind != b"end":

@@ -24,7 +24,7 @@ def tree(frames: Sequence[Links], t: int, nucleus: int | None, value: str, alone
     weights = np.concatenate([size[each] for size, each in zip(sizes, roots, strict=True)])
     order = np.argsort(-weights, kind="stable")[:MAX_LINEAGES]
     largest: list[_Nucleus] = list(zip(times[order].tolist(), rows[order].tolist(), strict=True))
-    found = np.flatnonzero(frames[t].ids == nucleus) if t < len(frames) else []
+    found = np.flatnonzero(frames[t].ids == nucleus if t < len(frames) else False)
     path = _path(frames, sizes, (t, int(found[0])) if len(found) else largest[0])
 
     # Below a whole nucleus everything is shown. On the path, it starts where the budget allows.

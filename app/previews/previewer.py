@@ -39,8 +39,8 @@ _log = logging.getLogger(__name__)
 class Previewer:
     """Never raises and never makes the tracker wait: a frame that it cannot take is left out."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, *, served: bool) -> None:
+        self._folder, self._served = folder, served
         self._thread = ThreadPoolExecutor(1, "livelineage-previews")
         self._waiting: list[Future[None]] = []
         self._grid: Grid | None = None
@@ -92,10 +92,11 @@ class Previewer:
         t, now = result.t, time.monotonic()
         flat = volume.projected(0).thinned(grid.spacing, _HELD_SAMPLES, _PROJECTION_SIDE)
         album.put(t, "z", [flat], fingerprint=mark, clipped=_clipped(flat))
-        album.put_provisional(result)
+        self._due = max(self._due, now - _BURST_S)
+        if self._served or self._due <= now:  # a page may be following
+            album.put_provisional(result)
 
         began = time.thread_time()
-        self._due = max(self._due, now - _BURST_S)
         if self._due <= now:
             volume = replace(volume, data=np.ascontiguousarray(volume.data))  # frees a large frame
             self._held[t] = volume, offset

@@ -70,7 +70,9 @@ class Overlay:
         """The frames whose nuclei or links differ from the tracker's."""
         known = dict(earlier._effects) if earlier else {}
         keys = map(self.bearing_on, self.reshaped)
-        self._effects = {key: known[key] for key in keys if key in known}
+        self._effects: dict[tuple[Change, ...], Effect] = {
+            key: known[key] for key in keys if key in known
+        }
 
     def bearing_on(self, t: int) -> tuple[Change, ...]:
         """All changes that frame `t` depends on, apart from its `track_id`."""

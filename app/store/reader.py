@@ -135,7 +135,9 @@ class Run:
         sql = "SELECT position, t, time_s, offset_z, offset_y, offset_x, estimates FROM frames"
         rows = self._query(f"{sql} WHERE t >= ? AND t < ? ORDER BY t", start, stop)
         none = np.empty(0, NUCLEUS)
-        return [FrameRecord(*row[:3], row[3:6], json.loads(row[6]), none) for row in rows]
+        return [
+            FrameRecord(p, t, s, (z, y, x), json.loads(e), none) for p, t, s, z, y, x, e in rows
+        ]
 
     def follow(self, start: int = 0, poll_s: float = 0.2) -> Iterator[FrameRecord]:
         """Like `frames`, but waits for more for as long as the run's state is "running"."""
