@@ -26,7 +26,7 @@ def parent_rows(nuclei: NDArray[np.void]) -> NDArray[np.int64]:
 
 
 def assemble(columns: Columns) -> Lineage:
-    """Move the columns into one table and check it. Without ids, nuclei are linked by their names."""
+    """Move the columns into one table and check it. Without ids, names give the links."""
     size = len(columns["t"])
     if not size:
         raise LineageError("it has no nuclei")

@@ -26,13 +26,15 @@ def export(
     """
     from livelineage.export.job import Job  # Arrow is slow to import
 
-    target = Path(file)
+    target, job = Path(file), Job(run, [] if notes is None else notes)
+    if kind is None and target.match("CD*.csv") and "name" in (job.dtype.names or ()):
+        kind = Format.CD
+        job.notes.append("By its name, this is a table of expression. --format csv has the tracks.")
     layout = LAYOUTS[format_of(target) if kind is None else Format(kind)]
     if layout.from_images and run.info.shape is None:
         raise RunError(f"{run.folder} has no frame yet")
     module, _, name = layout.writer.partition(".")
     write = getattr(import_module(f"{__name__}.{module}"), name)
-    job = Job(run, [] if notes is None else notes)
     with staged(target, layout, run.folder, job.notes, overwrite=overwrite) as partial:
         write(job, partial)
     return job.count

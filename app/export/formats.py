@@ -18,6 +18,7 @@ class Format(StrEnum):
     TRACKMATE = "trackmate"
     MAMUT = "mamut"
     ACETREE = "acetree"
+    CD = "cd"
     LABELS = "labels"
 
 
@@ -49,6 +50,7 @@ LAYOUTS = {
     Format.TRACKMATE: Layout("trackmate.write_trackmate", ("trackmate.xml",)),
     Format.MAMUT: Layout("trackmate.write_mamut", ("mamut.xml",)),
     Format.ACETREE: Layout("acetree.write_acetree", (".zip",), from_images=True),
+    Format.CD: Layout("expression.write_expression", from_images=True),
     Format.LABELS: Layout("ctc.write_labels", (".ome.zarr",), rf"{_ZARR}|0|nuclei\.csv", True),
 }
 

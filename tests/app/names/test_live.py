@@ -5,24 +5,27 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from livelineage import Run, rules
+from livelineage import Run, RunError, rules
 from livelineage.acquisition.stream import Frame, StreamInfo
 from livelineage.acquisition.updates import places
 from livelineage.classifiers.preset import Preset
 from livelineage.config import Config
 from livelineage.curated import read_lineage
 from livelineage.export import export
+from livelineage.export.expression import name_ancestors
+from livelineage.expression import Losses
 from livelineage.recorder import Recorder
 from livelineage.rules.evaluator import Evaluator
 from livelineage.stream_tracker import StreamTracker
+from livelineage.tracker import NUCLEUS
 
-STREAM = StreamInfo(voxel_size=(1.0, 0.6, 0.6), interval_s=90, channels=("red",))
+STREAM = StreamInfo(voxel_size=(1.2, 0.8, 0.8), interval_s=90, channels=("red",))
 
 
 @pytest.fixture(scope="module")
 def worm(grow, arrays, device, tmp_path_factory):
-    """An embryo from 4 to 15 cells, whose E lineage shines red, tracked into a run."""
-    truth, rng, frames = grow(stop=34, turned=False), np.random.default_rng(0), []
+    """An embryo from 6 to 15 cells, whose E lineage shines red, tracked into a run."""
+    truth, rng, frames = grow(start=2, stop=36, turned=False), np.random.default_rng(0), []
     for axis in "zyx":
         truth[axis] += 5 - truth[axis].min()
     shape = ((places(truth).max(axis=0) + 5) / STREAM.voxel_size).astype(int)
@@ -30,7 +33,7 @@ def worm(grow, arrays, device, tmp_path_factory):
     for t in range(truth["t"][-1] + 1):
         rows = truth[truth["t"] == t]
         distances, nearest = KDTree(places(rows)).query(grid)
-        light = 400 * np.exp(-((distances / 2.2) ** 3))
+        light = 400 * np.exp(-((distances / 3) ** 3))
         red = light * np.isin(rows["name"], ["E", "Ea", "Ep"])[nearest]
         green, red = rng.poisson(100 + np.array([light, red])).astype(np.uint16)
         frames.append(Frame(green, 90.0 * t, channels={"red": red}))
@@ -79,3 +82,47 @@ def test_a_checkpoint_carries_the_names(worm, device):
         assert result.nuclei.tobytes() == update.provisional.nuclei.tobytes()
         assert result.final[0].nuclei.tobytes() == update.final[0].nuclei.tobytes()
     assert "MS" in result.nuclei["name"]
+
+
+def test_expression_is_exported_by_name_from_the_first_frame(worm, tmp_path):
+    count = export(worm.run, tmp_path / "CDworm.csv")
+    assert (tmp_path / "CDworm.csv").read_text().splitlines()[1].startswith("ABal:1,ABal,1,")
+    table = read_lineage(tmp_path / "CDworm.csv", STREAM.voxel_size)
+    assert len(table) == count
+    for t in (0, table["t"][-1]):
+        rows = table[table["t"] == t]
+        assert rows["name"].tolist() == true_names(worm, rows)
+    gut = np.isin(table["name"], ["E", "Ea", "Ep"])
+    assert np.corrcoef(gut, table["expression"])[0, 1] > 0.95
+
+
+def test_a_run_without_names_has_no_expression_table(worm, device, tmp_path):
+    recorder = Recorder(tmp_path / "run", STREAM, Config(), device)
+    recorder.add(worm.frames[0])
+    recorder.close("finished")
+    with pytest.raises(RunError, match="--preset"):
+        export(Run(tmp_path / "run"), tmp_path / "CD31.csv", "cd")
+    export(Run(tmp_path / "run"), tmp_path / "CD31.csv")
+    assert (tmp_path / "CD31.csv").read_text().startswith("id,parent_id,")
+
+
+def test_dimming_with_depth_is_taken_out():
+    rng, nuclei = (
+        np.random.default_rng(0),
+        np.zeros(2000, [*NUCLEUS.descr, ("intensity_red", "f8")]),
+    )
+    nuclei["z"], nuclei["radius"] = rng.uniform(0, 30, 2000), 2
+    nuclei["intensity_red"] = 50 * np.exp(-nuclei["z"] / 25)
+    nuclei["intensity"] = nuclei["intensity_red"] * rng.lognormal(1, 0.2, 2000)
+    levels = Losses.of(np.split(nuclei, 20)).expression(nuclei, "red")
+    assert levels == pytest.approx(50 * np.exp(-15 / 25), rel=0.05)
+    assert Losses.of([]) == Losses(0, 0)
+
+
+def test_ancestors_are_named_along_short_links():
+    before, after = (np.zeros(count, [*NUCLEUS.descr, ("name", "U9")]) for count in (3, 4))
+    before["id"], before["radius"] = [1, 2, 3], 3
+    after["parent_id"], after["x"] = [1, 1, 2, 3], [2, -2, 1, 30]
+    after["name"] = ["MS", "E", "P2", "ABal"]
+    name_ancestors(before, after)
+    assert before["name"].tolist() == ["EMS", "P2", ""]
