@@ -131,6 +131,7 @@ def _tracking(run: Run) -> Lines:
         ("Started", info.started.replace("T", " ").replace("+00:00", " UTC")),
         ("Software", info.software),
         ("Device", info.device.upper()),
+        ("Preset", info.preset),
         ("Settings", ", ".join(changed) or "the defaults"),
         ("Mask", info.mask),
         ("Edited nuclei", f"{len(edited):,}" if edited else None),

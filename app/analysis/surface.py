@@ -17,6 +17,7 @@ Side = Literal["all", "low-z", "high-z"]
 _EDGE_RADII = 1.5  # a centre this near the image's edge belongs to a nucleus that may be cut
 _STRAY_SPACINGS = 3
 _MAX_CORNERS = 1000
+_BLEND = 0.1  # radii
 _BLOCK = 256  # nuclei whose distances to all faces fit in the processor's cache
 
 
@@ -29,7 +30,7 @@ class Depths:
     depths: Values
     """Of each nucleus."""
     normals: Values
-    """For each track, the outward normal of the surface nearest its last nucleus."""
+    """For each track that divides, the outward normal of the surface nearest its last nucleus."""
 
 
 class Walls:
@@ -80,14 +81,22 @@ def find_depths(forest: Forest, walls: Walls, side: Side | None = None) -> Depth
         faces = _faces(points, walls.touched(forest, t), side).astype(np.float32)
         if not len(faces):
             continue
-        lifted, nearest = np.column_stack([points, np.ones_like(points[:, 0])]), []
+        lifted, heights = np.column_stack([points, np.ones_like(points[:, 0])]), []
         for start in range(0, len(points), _BLOCK):
-            nearest.append((lifted[start : start + _BLOCK] @ faces.T).argmax(axis=1))
-        faces = faces[np.concatenate(nearest)]
-        depths[rows] = (-(lifted * faces).sum(axis=1)).clip(0)
-        last = forest.children[rows] != 1
-        normals[forest.tracks[rows][last]] = np.pad(faces[last, :-1], ((0, 0), (axes.start, 0)))
+            heights.append((lifted[start : start + _BLOCK] @ faces.T).max(axis=1))
+        depths[rows] = (-np.concatenate(heights)).clip(0)
+        mothers = forest.children[rows] > 1
+        outward = _normals(lifted[mothers] @ faces.T, faces[:, :-1], typical_radius(forest, rows))
+        normals[forest.tracks[rows][mothers]] = np.pad(outward, ((0, 0), (axes.start, 0)))
     return Depths(side, depths, normals)
+
+
+def _normals(heights: Values, normals: Values, radius: float) -> Values:
+    """Blend the faces that are about equally near, as all are that meet at a nucleus."""
+    weights = np.exp((heights - heights.max(axis=1, keepdims=True)) / (_BLEND * radius + 1e-3))
+    blend = weights @ normals
+    unit: Values = blend / np.linalg.norm(blend, axis=1, keepdims=True).clip(1e-9)
+    return unit
 
 
 def _outside(forest: Forest, walls: Walls) -> Side | None:

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from livelineage.analysis.features import Measures
+from livelineage.export.csv import inert
 
 
 def to_arrow(measures: Measures) -> pa.Table:
@@ -29,6 +30,6 @@ def write_table(measures: Measures, file: Path, *, as_parquet: bool = False) -> 
             columns[name] = values.cast(pa.float32())
         elif pa.types.is_floating(values.type):
             columns[name] = pc.add(pc.round(values.cast(pa.float64()), 4), 0.0)  # no -0
-        elif name == "name":  # a spreadsheet must not take it for a formula
-            columns[name] = pc.replace_substring_regex(values, r"^([=+\-@\t\r])", r"'\1")
+        elif name == "name":
+            columns[name] = inert(values)
     csv.write_csv(pa.table(columns), file)

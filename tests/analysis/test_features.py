@@ -95,6 +95,15 @@ def test_division_angles_are_taken_from_the_surface_and_the_head(sketch, store, 
     assert features == pytest.approx((eta, psi, 12), abs=0.01)
 
 
+def test_a_mother_on_a_corner_of_the_hull_has_the_normal_between_its_faces(sketch, store):
+    lineage = sketch()
+    for corner in (*np.eye(3), *-np.eye(3)):
+        mother = lineage.track(0, [place := CENTRE + 10 * corner])
+    for sign in (1, -1):
+        lineage.track(1, [place + sign * 3 * corner], mother)
+    assert row(measure(store(lineage.rows)), mother)["division_eta"] == pytest.approx(0, abs=0.1)
+
+
 @pytest.mark.parametrize(("sign", "side"), [(1, "low-z"), (-1, "high-z")])
 def test_a_patch_of_tissue_has_its_outside_where_it_bulges(sketch, store, sign, side):
     lineage = sketch()
