@@ -45,7 +45,8 @@ def write_bdv():
                     views += (
                         f'<ViewRegistration timepoint="{t}" setup="{setup}"><ViewTransform>'
                         f"<affine>1 0 0 {t} 0 1 0 0 0 0 1 0</affine></ViewTransform><ViewTransform>"
-                        "<affine>3 0 0 0 0 2 0 0 0 0 8 0</affine></ViewTransform></ViewRegistration>"
+                        "<affine>3 0 0 0 0 2 0 0 0 0 8 0</affine></ViewTransform>"
+                        "</ViewRegistration>"
                     )
         file.write_text(
             '<SpimData><BasePath type="relative">.</BasePath><SequenceDescription>'

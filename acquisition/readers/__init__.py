@@ -31,7 +31,7 @@ def open_movie(
     """
     from livelineage.acquisition.readers.opening import open_source  # its readers import this
 
-    texts = [fspath(inputs)] if isinstance(inputs, str | PathLike) else list(map(fspath, inputs))
+    texts = [fspath(path) for path in ([inputs] if isinstance(inputs, str | PathLike) else inputs)]
     choices = Choices(axes, channel, position)
     source = open_source(texts, choices, watch)
     first = Path(texts[0]).expanduser().absolute()

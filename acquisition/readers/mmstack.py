@@ -13,10 +13,11 @@ from livelineage.acquisition.readers.source import Choices
 from livelineage.acquisition.stream import Image
 
 _MARK = "_MMStack"
+_INDEX_MARK = 54773648
 
 
 def find_stacks(files: list[Path]) -> list[Path]:
-    """All files of the acquisition that some files belong to; none if it has no index."""
+    """All files of the acquisition that some files belong to; none if in colour or unindexed."""
     prefixes = {
         file.with_name(file.name.split(_MARK)[0] or ".") for file in files if _MARK in file.name
     }
@@ -28,9 +29,11 @@ def find_stacks(files: list[Path]) -> list[Path]:
         files = sorted(file for file in prefix.parent.iterdir() if pattern.fullmatch(file.name))
     if not files or not (prefixes or len(files) == 1):
         return []
-    with reading(str(files[0])), FileHandle(files[0]) as handle:
-        handle.seek(8)
-        return files if handle.read(4) == struct.pack("<I", 54773648) else []
+    with reading(str(files[0])), TiffFile(files[0]) as tif:
+        tif.filehandle.seek(8)
+        marked = tif.filehandle.read(4) == struct.pack("<I", _INDEX_MARK)
+        indexed = marked and "IndexMap" in read_micromanager_metadata(tif.filehandle, {"IndexMap"})
+        return files if indexed and len(tif.pages.first.shape) == 2 else []
 
 
 class MMStackSource(PlaneSource):
@@ -53,7 +56,7 @@ class MMStackSource(PlaneSource):
         own = {entry.position for entry in entries if named and entry.file.name == named.name}
         if choices.position is None and len(own) == 1:  # that position's own file was given
             places = sorted({entry.position for entry in entries})
-            choices = replace(choices, position=places.index(*own))
+            choices = replace(choices, position=places.index(own.pop()))
         try:
             super().__init__(named or files[0], entries, self._summary, choices)
             self._admit(sorted(self._stacks))
@@ -87,9 +90,7 @@ class MMStackSource(PlaneSource):
 
     def _plane_shape(self, entry: Entry) -> tuple[int, ...]:
         page = self._page(entry)
-        if len(page.shape) != 2 or page.dtype is None:
-            raise InputError("its images are in colour; pass --axes and --channel")
-        self.dtype = page.dtype.newbyteorder("=")
+        self.dtype = np.dtype(page.dtype).newbyteorder("=")
         return page.shape
 
     def _read_plane(self, entry: Entry, out: Image) -> None:

@@ -81,7 +81,7 @@ def _open_files(find: Callable[[], list[Path]], choices: Choices, watch: Watch |
     files = find()
     if stacks := _open_stacks(files, choices):
         return stacks
-    first = min(files)
+    first = min(files, key=lambda file: (len(file.name), file.name))
     if len(files) == 1:
         return open_file(first, replace(choices, pages_are_z=True))
     if first.suffix.lower() != ".klb" and spans_files(first):

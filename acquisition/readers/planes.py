@@ -1,6 +1,7 @@
 """A movie that Micro-Manager saved as an index of planes, each with its own metadata."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -45,12 +46,13 @@ class PlaneSource(Source):
         self._stacks: dict[int, dict[int | str, dict[int, Entry]]] = {}
         self._add(entries)
         stacks = [point.get(self._channels[self.channel], {}) for point in self._stacks.values()]
-        fullest = max(stacks, key=len)
-        self._slots = sorted(fullest)
-        self._flat = self._plane_shape(fullest[self._slots[0]])
+        usual = Counter(frozenset(stack) for stack in stacks if stack)
+        typical = max(stacks, key=lambda stack: (usual[frozenset(stack)], len(stack)))
+        self._slots = sorted(typical)
+        self._flat = self._plane_shape(typical[self._slots[0]])
         self.shape = (len(self._slots), *self._flat)[len(self._slots) == 1 :]
         self._step_um: float | None = None
-        self.scale = self._read_scale(summary, [fullest[z] for z in self._slots])
+        self.scale = self._read_scale(summary, [typical[z] for z in self._slots])
         self._times: list[int] = []
         self._heights: list[float | None] = []
         self._began: list[float] = []

@@ -144,7 +144,7 @@ class Series(Source):
 
     def _read_file(self, file: Path) -> Frame:
         like = self._like
-        within = replace(self._within, channel=like.channel, position=like.position, notes=[])
+        within = Choices(self._within.axes, like.channel, like.position, pages_are_z=True)
         with closing(_reader(file)(file, within)) as part:
             if (part.shape, part.dtype) != (like.shape, like.dtype):
                 raise InputError(

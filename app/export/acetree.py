@@ -68,4 +68,4 @@ def _nuclei(now: Linked, after: Linked | None, pixel: float, reporter: str | Non
 
 
 def _whole(values: Floats) -> Integers:
-    return np.rint(np.nan_to_num(values).clip(-(2**31), 2**31 - 1)).astype(np.int64)
+    return np.asarray(np.rint(np.nan_to_num(values).clip(-(2**31), 2**31 - 1)), np.int64)

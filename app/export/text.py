@@ -1,6 +1,6 @@
 """Lines of text from columns, without a Python step for each nucleus."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,7 @@ _NOT_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]"
 _ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"}
 _ESCAPES |= {space: f"&#{ord(space)};" for space in "\t\n\r"}
 
-Part = str | NDArray[Any] | pa.Array
+Part: TypeAlias = str | NDArray[Any] | pa.Array
 
 
 def join(*parts: Part) -> pa.Array:

@@ -117,7 +117,9 @@ def _write(job: Job, file: Path, images: Path | None, placer: _Placer, version: 
             sink.write(_spots(linked, placer(linked.frame), keys))
             edges.append(_edges(linked))
         sink.write(b"</AllSpots>\n")
-        _write_tracks(np.concatenate(edges), sink)
+        # pycellin numbers spots without a link from 0, and would lose a track with such a number.
+        roots = sum(nuclei - links for nuclei, links, _ in job.counts.values())
+        _write_tracks(np.concatenate(edges), roots, sink)
         sink.write(f"</Model>\n{_settings(job, images)}</TrackMate>\n".encode())
 
 
@@ -171,16 +173,18 @@ def _edges(linked: Linked) -> np.ndarray:
     return edges
 
 
-def _write_tracks(edges: np.ndarray, sink: BinaryIO) -> None:
+def _write_tracks(edges: np.ndarray, first_id: int, sink: BinaryIO) -> None:
     """TrackMate's track is a whole lineage, so its edges come from all frames."""
     order = np.argsort(edges["lineage"], kind="stable")
     lineages = edges["lineage"][order]
     bounds = np.diff(lineages, prepend=-1, append=-1) != 0
+    roots = lineages[bounds[:-1]]
     sink.write(b"<AllTracks>\n")
     for start in range(0, len(edges), BATCH_ROWS):
         part = edges[order[start : start + BATCH_ROWS]]
         opens, closes = (pa.array(bounds[start + by : start + by + len(part)]) for by in (0, 1))
-        track = {"name": join("Track_", part["lineage"]), "TRACK_ID": part["lineage"]}
+        ids = first_id + np.searchsorted(roots, part["lineage"])
+        track = {"name": join("Track_", part["lineage"]), "TRACK_ID": ids}
         edge = dict(
             zip(_EDGE_FEATURES, (part["source"], part["target"], part["cost"]), strict=True)
         )
@@ -188,7 +192,7 @@ def _write_tracks(edges: np.ndarray, sink: BinaryIO) -> None:
         closing = compute.if_else(closes, "</Track>\n", "")
         sink.write(lines(opening, "<Edge", *attributes(edge), " />\n", closing))
     sink.write(b"</AllTracks>\n<FilteredTracks>\n")
-    sink.write(lines('<TrackID TRACK_ID="', lineages[bounds[:-1]], '" />\n'))
+    sink.write(lines('<TrackID TRACK_ID="', first_id + np.arange(len(roots)), '" />\n'))
     sink.write(b"</FilteredTracks>\n")
 
 

@@ -41,7 +41,8 @@ def make_run(tmp_path):
         stated = {"voxel_size": (2, 0.5, 0.5)[-len(shape) :], "images": None} | stated
         info = RunInfo(
             software="", started="", device="cpu", device_description="", settings={}, mask=None,
-            interval_s=30, length_unit="um", time_unit="s", shape=shape, channels=(CHANNEL,), **stated,
+            interval_s=30, length_unit="um", time_unit="s", shape=shape, channels=(CHANNEL,),
+            **stated,
         )  # fmt: skip
         nuclei = np.zeros(len(rows), DTYPE)
         nuclei[FIELDS] = rows

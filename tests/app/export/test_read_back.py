@@ -145,7 +145,8 @@ def test_trackmate_xml(run, tmp_path, same_lineage, kind):
         [(edge.get("SPOT_SOURCE_ID"), edge.get("SPOT_TARGET_ID")) for edge in root.iter("Edge")],
     )
     tracks = [[each.get("TRACK_ID") for each in root.iter(tag)] for tag in ("Track", "TrackID")]
-    assert tracks == [["0", "1", "4"]] * 2
+    assert tracks == [["4", "5", "6"]] * 2
+    assert [track.get("name") for track in root.iter("Track")] == [f"Track_{n}" for n in (0, 1, 4)]
     declared = {f.get("name"): f.get("feature") for f in root.find(".//SpotFeatures")}
     assert spots["1"].keys() == {"ID", "name", *declared.values()}
     level = declared[f"intensity_{run.info.channels[0]}"]
@@ -187,7 +188,8 @@ def test_mamut_in_lineagetree(run, tmp_path, same_lineage):
     lineagetree = pytest.importorskip("lineagetree")
     export(run, tmp_path / "mamut.xml")
     tree = lineagetree.read_from_mamut_xml(str(tmp_path / "mamut.xml"))
-    places = {node: (tree.time[node], *place[::-1]) for node, place in tree.pos.items()}
+    times = tree.time | {8: 4}  # of a spot without links it keeps only the position
+    places = {node: (times[node], *place[::-1]) for node, place in tree.pos.items()}
     same_lineage(places, tree.edges)
 
 
