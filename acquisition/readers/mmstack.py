@@ -5,6 +5,7 @@ import struct
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from tifffile import FileHandle, TiffFile, TiffFileError, TiffPage, read_micromanager_metadata
 
 from livelineage.acquisition.readers.errors import InputError, reading
