@@ -96,6 +96,19 @@ def test_noise_is_a_protocol_error(noise):
         protocol.decode_request([memoryview(noise)])
 
 
+@given(st.sampled_from([FRAME, START]), st.data())
+def test_a_damaged_header_is_valid_or_a_protocol_error(header, data):
+    text = bytearray(json.dumps(header).encode())
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(text)))
+        text[at : at + data.draw(st.integers(0, 3))] = data.draw(st.binary(max_size=3))
+    try:
+        request, _ = protocol.decode_request([memoryview(text), memoryview(bytes(12))])
+    except protocol.ProtocolError:
+        return
+    assert np.prod(request.shape) * np.dtype(request.dtype).itemsize == 12
+
+
 def test_a_sender_ignores_fields_of_a_later_server():
     counts = dict.fromkeys(["received", "tracked", "released", "credit"], 3)
     status = {"version": 1, "type": "status", "token": "abcdefgh", "backlog": 9} | counts

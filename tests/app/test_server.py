@@ -10,6 +10,8 @@ from contextlib import suppress
 import numpy as np
 import pytest
 import zmq
+from hypothesis import given
+from hypothesis import strategies as st
 
 from livelineage import Run, Sender, SenderError, Tracker
 from livelineage.config import Config
@@ -143,7 +145,7 @@ def test_bad_messages_get_errors_and_harm_nothing(tmp_path, server, connect, sen
     client = connect(server.endpoint)
     with sender_for("good") as sender:
         sender.send(movie.images[0])
-        for parts in ([b""], [b"\xff\x00"], [b"[]", b"x"], [b"[" * 50_000]):
+        for parts in ([b""], [b"\xff\x00"], [b"[]", b"x"], [b"[" * 50_000], [b"{}"] * 9999):
             client.socket.send_multipart(parts)
             assert client.socket.recv_json()["code"] == "malformed"
         for kind, fields, code in (
@@ -157,6 +159,41 @@ def test_bad_messages_get_errors_and_harm_nothing(tmp_path, server, connect, sen
         sender.send(movie.images[1])
     assert Run(tmp_path / "runs/good").summary().nuclei == 8
     assert [path.name for path in (*tmp_path.iterdir(), *tmp_path.glob("*/*"))] == ["runs", "good"]
+
+
+COUNT = st.integers(-1, 4) | st.just(2**53 - 1)
+ODD = st.none() | st.floats() | st.text(max_size=5) | st.lists(st.integers(-1, 9), max_size=4)
+FIELDS = {
+    "start": {"name": st.sampled_from(["good", "odd", "..", "o" * 100, "\U0001d41a" * 100])},
+    "frame": {"index": COUNT, "shape": st.just([8, 8]), "dtype": st.just("float16")},
+    "lost": {"index": COUNT},
+    "ping": {"sent": COUNT, "queued": COUNT, "first_note": COUNT},
+    "end": {"sent": COUNT},
+    "subscribe": {"index": COUNT},
+}
+
+
+def test_any_conversation_leaves_another_run_unharmed(tmp_path, server, connect, sender_for, movie):
+    client = connect(server.endpoint)
+
+    @given(st.data())
+    def talk(data):
+        token = f"stranger-{data.draw(st.integers(0, 20))}"
+        for kind in ["start", *data.draw(st.lists(st.sampled_from(list(FIELDS)), max_size=5))]:
+            fields = data.draw(st.fixed_dictionaries(FIELDS[kind]))
+            if data.draw(st.integers(0, 4)) == 4:
+                fields[data.draw(st.sampled_from([*fields, "stream", "time_s"]))] = data.draw(ODD)
+            pixels = [data.draw(st.binary(min_size=128, max_size=128))] * (kind == "frame")
+            client.send(kind, *pixels, token=token, **fields)
+
+    with sender_for("good") as sender:
+        sender.send(movie.images[0])
+        sender.wait()
+        talk()
+        sender.send(movie.images[1])
+    assert (server.alive, server.rejected > 0) == (True, True)
+    assert Run(tmp_path / "runs/good").summary().nuclei == 8
+    assert [path.name for path in tmp_path.iterdir()] == ["runs"]
 
 
 def test_lost_and_repeated_frames_and_a_new_connection(tmp_path, server, connect, movie):
