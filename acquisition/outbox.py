@@ -134,13 +134,13 @@ class Outbox:
         if self._next is None:
             return None
         absent = (i for i in self._ready if i not in self._pixels and i not in self.lost)
-        return next((index for index in absent if index < self.count), None)
+        return next((index for index in absent if self._released <= index < self.count), None)
 
     def _surplus(self) -> int | None:
-        """The frame in memory that will be needed last, if there are too many."""
+        """The newest frame in memory, which will be needed last, if there are too many."""
         if self._spare_bytes <= self._limit // 2:
             return None
-        return max(index for index in self._pixels if index not in self._ready)
+        return next(index for index in reversed(self._pixels) if index not in self._ready)
 
     def _run(self) -> None:
         try:
@@ -192,7 +192,7 @@ class Outbox:
                 self._unload(index)
             elif self.reload:
                 self._forget(index)
-            elif (oldest := min(self._held)) < self._tracked:
+            elif (oldest := next(iter(self._held))) < self._tracked:
                 self._forget(oldest)  # it was kept only in case the server dies
             else:
                 self._full = refusal

@@ -50,7 +50,7 @@ class TestRecorder:
     STREAM = StreamInfo(affine=((1.5, 0, 0), (0.5, 0.5, 0), (0, 0, 0.5)), channels=("red",))
 
     def record(self, movie, device, fates):
-        """After frame t comes `fates[t]`, once. Returns the nuclei, and each update as last sent."""
+        """After frame t comes `fates[t]`, once. Returns the nuclei and the updates."""
         updates, fates = {}, dict(fates)
 
         def publish(update):
