@@ -18,6 +18,8 @@ events = multi_d_acquisition_events(
 with (
     open_rig(load_plan(Path(__file__).with_name("plan.toml"))),  # leave out on a real microscope
     Hook(events, name="hooked") as hook,
-    Acquisition(directory="images", name="hooked", image_process_fn=hook.process) as acquisition,
+    Acquisition(
+        directory="images", name="hooked", image_process_fn=hook.process, image_saved_fn=hook.saved
+    ) as acquisition,
 ):
     acquisition.acquire(events)
