@@ -30,7 +30,7 @@ def rise(name: str) -> str:
 def per_frame(name: str) -> str:
     """A counter's increase for each tracked frame."""
     frames = f"({rise('frames_tracked_total')} > 0)"
-    return f"{rise(name)} / on (instance, run) group_left {frames}"
+    return f"{rise(name)} / on (instance, run) group_left () {frames}"
 
 
 def latency(share: float) -> str:

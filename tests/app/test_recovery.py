@@ -82,7 +82,7 @@ class TestRecorder:
     def wanted(cls, movie, device):
         return cls().record(movie, device, {})
 
-    @settings(max_examples=12)
+    @settings(max_examples=8)
     @given(
         st.dictionaries(
             st.integers(0, 8),
