@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,6 +30,7 @@ class Measured:
     seconds: float
     peak_mb: float
     output: str
+    cpu_seconds: float
 
 
 def measure(*command: str | Path) -> Measured:
@@ -43,8 +45,9 @@ def measure(*command: str | Path) -> Measured:
         errors.seek(0)
         if process.returncode:
             sys.exit(f"{' '.join(map(str, command))} failed:\n{out.read()}{errors.read()}")
+        cpu = usage.ru_utime + usage.ru_stime
         unit = 1 if sys.platform == "darwin" else 1024
-        return Measured(seconds, usage.ru_maxrss * unit / MB, out.read())
+        return Measured(seconds, usage.ru_maxrss * unit / MB, out.read(), cpu)
 
 
 def link_scene(scene: Path, folder: Path, frames: int | None) -> Path:
@@ -71,6 +74,7 @@ def report(run: Run, ours: Measured) -> dict[str, float]:
     print(f"{'stage':<20}{'seconds':>10}{'ms a frame':>12}")
     for stage, seconds in stages.items():
         print(f"{stage:<20}{seconds:>10.2f}{1000 * seconds / frames:>12.1f}")
+    print(f"{ours.cpu_seconds / ours.seconds:.2f} cores were busy on average")
     limit = 12 * 2 * math.prod(info.shape or ()) / MB + 500
     print(f"peak memory {ours.peak_mb:.0f} MB; 12 16-bit frames and 500 MB are {limit:.0f} MB")
     return {
@@ -80,8 +84,47 @@ def report(run: Run, ours: Measured) -> dict[str, float]:
     }
 
 
+def compare(
+    source: Path,
+    peer: Sequence[str | Path] = (),
+    frames: int | None = None,
+    repeats: int = 1,
+    device: str = "cpu",
+) -> dict[str, float]:
+    """Run both trackers in turn, and compare median times. `peer` is a Python and a script."""
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        scene = link_scene(source, work / "scene", frames)
+        count = len(list((scene / "images").iterdir()))
+        warm_up = f"import livelineage.tracker as t; t.warm_up(t.select_device({device!r}))"
+        measure(sys.executable, "-c", warm_up)
+        track(link_scene(source, work / "short", 3), work / "warm", device)
+        for file in (scene / "images").iterdir():
+            file.read_bytes()  # so that neither tracker waits for the disk
+        ours, theirs = [], []
+        for repeat in range(repeats):
+            ours.append((track(scene, work / f"run{repeat}", device), work / f"run{repeat}"))
+            if peer:
+                theirs.append(measure(*peer, "laptrack", scene))
+        measured, folder = sorted(ours, key=lambda pair: pair[0].seconds)[len(ours) // 2]
+        figures = report(Run(folder), measured)
+        half = track(link_scene(source, work / "half", count // 2), work / "run-half", device)
+        figures["running_seconds_a_frame"] = (measured.seconds - half.seconds) / (
+            count - count // 2
+        )
+
+    if theirs:
+        seconds = statistics.median(float(each.output.split()[-1]) for each in theirs)
+        speed_up = seconds / figures["seconds_a_frame"]
+        figures |= {"peer_seconds_a_frame": seconds, "speed_up": speed_up}
+        print(f"laptrack: {seconds:.3f} s a frame, peak memory {theirs[0].peak_mb:.0f} MB")
+        print(f"livelineage is {speed_up:.1f} times as fast")
+    return figures
+
+
 def main() -> None:
-    """Run both trackers in turn, and compare their median times."""
+    """Time one scene."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scene", type=Path, help="a folder with images/ and truth.csv")
     parser.add_argument("--peers", type=Path, help="the suite's peers.py; without it, no peer runs")
@@ -90,28 +133,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="cpu")
     args = parser.parse_args()
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-
-    with tempfile.TemporaryDirectory() as name:
-        work = Path(name)
-        scene = link_scene(args.scene, work / "scene", args.frames)
-        warm_up = f"import livelineage.tracker as t; t.warm_up(t.select_device({args.device!r}))"
-        measure(sys.executable, "-c", warm_up)
-        track(link_scene(args.scene, work / "short", 3), work / "warm", args.device)
-        ours, peer = [], []
-        for repeat in range(args.repeats):
-            ours.append((track(scene, work / f"run{repeat}", args.device), work / f"run{repeat}"))
-            if args.peers:
-                peer.append(measure(args.peer_python, args.peers, "laptrack", scene))
-        measured, folder = sorted(ours, key=lambda pair: pair[0].seconds)[len(ours) // 2]
-        figures = report(Run(folder), measured)
-
-    if peer:
-        seconds = statistics.median(float(each.output.split()[-1]) for each in peer)
-        speed_up = seconds / figures["seconds_a_frame"]
-        figures |= {"peer_seconds_a_frame": seconds, "speed_up": speed_up}
-        print(f"laptrack: {seconds:.3f} s a frame, peak memory {peer[0].peak_mb:.0f} MB")
-        print(f"livelineage is {speed_up:.1f} times as fast")
+    peer = (args.peer_python, args.peers) if args.peers else ()
+    figures = compare(args.scene, peer, args.frames, args.repeats, args.device)
     print(json.dumps({key: round(value, 4) for key, value in figures.items()}))
 
 
