@@ -72,7 +72,7 @@ def sized(name: str, eighths: int) -> Lattice:
     """Over 2³¹ voxels, or over 200,000 nuclei, if `eighths` is 8."""
     if name == "huge":
         return Lattice((0.4, 0.4, 0.4), 3.3, (40, 64, 64), (1, 4, 4), (13, 8, eighths))
-    return Lattice((2, 1, 1), 3.3, (5, 10, 10), (4, 8, 8), (10, 10, eighths))
+    return Lattice((2, 1, 1), 3.3, (6, 12, 12), (4, 8, 8), (10, 10, eighths))
 
 
 def main() -> None:

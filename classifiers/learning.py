@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from livelineage.classifiers.network import Network, Table
+from livelineage.classifiers.network import Network, Table, sigmoid
 
 
 def untrained(features: Table, widths: tuple[int, ...], rng: np.random.Generator) -> Network:
@@ -91,5 +91,5 @@ def fit_logistic(
     for step in range(steps):
         rows = np.searchsorted(cumulative, np.sort(rng.random(batch)) * cumulative[-1])
         outputs = learner.forward(network.standardise(features[rows]))
-        errors = np.nan_to_num(0.5 + 0.5 * np.tanh(outputs / 2) - labels[rows])
+        errors = np.nan_to_num(sigmoid(outputs) - labels[rows])
         learner.learn(errors / batch, schedule(4e-3, step / steps))

@@ -13,6 +13,11 @@ Table = NDArray[np.float32]
 LIMIT = 6  # standard deviations; features beyond it are clipped, not extrapolated
 
 
+def sigmoid(logit: NDArray[np.floating[Any]]) -> NDArray[np.floating[Any]]:
+    """The probability that a log-odds stands for."""
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * logit))
+
+
 @dataclass(frozen=True)
 class Network:
     """Standardised features, layers with rectifiers between them, and linear outputs."""

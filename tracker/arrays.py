@@ -1,21 +1,23 @@
 """Names for host arrays, and small statistics on them."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from livelineage.classifiers.network import sigmoid as sigmoid
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.signedinteger[Any]]
 Flags = NDArray[np.bool_]
 
 
-def quantile(values: Floats, share: float | tuple[float, ...]) -> Any:
+def quantile(values: Floats, share: float) -> Any:
     """NumPy's quantile of each column, by a plain sort, which is several times as fast."""
-    ordered = np.sort(values.T).T
-    place = np.multiply(share, len(values) - 1)
-    low, high = ordered[np.floor(place).astype(int)], ordered[np.ceil(place).astype(int)]
-    return low + (high - low) * (place % 1).astype(ordered.dtype)
+    ordered, place = np.sort(values.T).T, share * (len(values) - 1)
+    low = ordered[int(place)]
+    return low + (ordered[ceil(place)] - low) * (place % 1)
 
 
 def weighted_median(values: Floats, weights: Floats) -> Floats:
@@ -35,22 +37,18 @@ def pick(values: Floats, rows: Ints) -> NDArray[np.float32]:
 
 def table(*columns: Floats | Ints | Flags | float) -> NDArray[np.float32]:
     """Put columns, blocks of columns and constants side by side. The first is no constant."""
-    blocks = [np.asarray(column).T for column in columns]
-    widths = [len(block) if block.ndim == 2 else 1 for block in blocks]
-    result = np.empty((sum(widths), blocks[0].shape[-1]), np.float32)
-    first = 0
-    for block, width in zip(blocks, widths, strict=True):
-        result[first : first + width] = block
-        first += width
+    blocks, width = [], 0
+    for column in columns:
+        block = np.asarray(column).T
+        blocks.append(
+            (slice(width, width := width + (len(block) if block.ndim == 2 else 1)), block)
+        )
+    result = np.empty((width, blocks[0][1].shape[-1]), np.float32)
+    for rows, block in blocks:
+        result[rows] = block
     return result.T
 
 
 def norms(vectors: Floats, axis: int = 1) -> Floats:
     """The length of each vector."""
     return np.asarray(np.sqrt(np.square(vectors).sum(axis=axis)))
-
-
-def sigmoid(logit: Floats) -> Floats:
-    """The probability that a log-odds stands for."""
-    probability: Floats = 0.5 + 0.5 * np.tanh(0.5 * logit)
-    return probability

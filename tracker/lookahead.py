@@ -12,7 +12,7 @@ from livelineage.tracker.device.base import Device
 from livelineage.tracker.intake import Geometry
 from livelineage.tracker.segmentation.filtering import band_pass
 from livelineage.tracker.segmentation.population import Population
-from livelineage.tracker.segmentation.resampling import load
+from livelineage.tracker.segmentation.resampling import Frame, load
 from livelineage.tracker.segmentation.view import Field, View, segment
 from livelineage.tracker.settings import Detection
 
@@ -27,13 +27,15 @@ class Recipe:
     geometry: Geometry = field(compare=False)
     detection: Detection = field(compare=False)
 
-    def apply(
-        self, device: Device, image: ArrayLike, t: int, stage: StageTimer = nullcontext
-    ) -> View:
-        """Filter and segment frame `t`, or raise FrameError."""
+    def __call__(self, device: Device, image: ArrayLike, t: int) -> View:
+        """Filter and segment the image of frame `t`, or raise FrameError."""
+        volume = self.geometry.cut(np.asarray(image), t)
+        return self.apply(device, load(volume, self.geometry.voxel_size))
+
+    def apply(self, device: Device, frame: Frame, stage: StageTimer = nullcontext) -> View:
+        """The same for a frame that has been cut out and loaded."""
         geometry, focus = self.geometry, self.focus
         with stage("filter"):
-            frame = load(geometry.cut(np.asarray(image), t), geometry.voxel_size)
             filtered = band_pass(device, frame, focus.radii, self.detection.background)
         with stage("supervoxels"):
             place = Field(geometry.voxel_size, geometry.corner, geometry.mask)
@@ -61,7 +63,7 @@ class NextFrame:
         """Begin, if the image is at hand."""
         if image is not None:
             device = self._device
-            self._pending = image, recipe, device.beside(lambda: recipe.apply(device, image, t))
+            self._pending = image, recipe, device.beside(lambda: recipe(device, image, t))
 
     def take(self, t: int, image: ArrayLike, recipe: Recipe) -> View | None:
         """Wait for the outcome."""

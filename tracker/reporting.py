@@ -6,7 +6,8 @@ from itertools import pairwise
 import numpy as np
 
 from livelineage.classifiers.network import Network
-from livelineage.tracker.arrays import Ints, sigmoid
+from livelineage.tracker.arrays import Flags, Ints, sigmoid
+from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.intake import Geometry
 from livelineage.tracker.memory import Memory
 from livelineage.tracker.results import NUCLEUS, Nuclei
@@ -27,21 +28,46 @@ def label(memory: Memory) -> tuple[list[Ints], Ints, int]:
     """
     news, withdrawn, corrections = [], [np.zeros(0, np.int64)], 0
     for before, layer in pairwise(memory.layers):
-        shown = layer.shown
-        unnamed = np.flatnonzero(shown & (layer.ids < 0))
-        layer.ids[unnamed] = memory.next_id + np.arange(len(unnamed))
-        memory.next_id += len(unnamed)
-        sources = np.where(shown & np.append(before.shown, False)[layer.sources], layer.sources, -1)
-        family = np.bincount(sources + 1)[sources + 1] * (sources >= 0)
-        layer.tracks = np.where(family == 1, np.append(before.tracks, -1)[sources], layer.ids)
-        parents = np.where(shown, np.append(before.ids, -1)[sources], UNREPORTED)
-        told = layer.told_parents != UNREPORTED
-        changed = parents != layer.told_parents
-        news.append(np.flatnonzero(shown & (changed | ((family > 1) != layer.told_daughters))))
-        withdrawn.append(layer.ids[told & ~shown])
-        corrections += int((told & changed).sum())
-        layer.told_parents, layer.told_daughters = parents, family > 1
+        earlier = before.shown, before.ids, before.tracks
+        own = layer.shown, layer.sources, layer.ids, layer.tracks
+        fresh, gone, corrected, memory.next_id = _label(
+            *earlier, *own, layer.told_parents, layer.told_daughters, memory.next_id
+        )
+        news.append(np.flatnonzero(fresh))
+        withdrawn.append(layer.ids[gone])
+        corrections += corrected
     return news, np.concatenate(withdrawn), corrections
+
+
+@compiled
+def _label(
+    earlier_shown: Flags,
+    earlier_ids: Ints,
+    earlier_tracks: Ints,
+    shown: Flags,
+    sources: Ints,
+    ids: Ints,
+    tracks: Ints,
+    told_parents: Ints,
+    told_daughters: Flags,
+    next_id: int,
+) -> tuple[Flags, Flags, int, int]:
+    children = np.zeros(len(earlier_ids) + 1, np.int64)  # the last is for those with no source
+    for node, source in enumerate(sources):
+        children[source] += shown[node] and source >= 0 and earlier_shown[source]
+    fresh, gone, corrections = np.empty_like(shown), np.empty_like(shown), 0
+    for node, source in enumerate(sources):
+        if shown[node] and ids[node] < 0:
+            ids[node], next_id = next_id, next_id + 1
+        family = children[source] if shown[node] else 0
+        parent = earlier_ids[source] if family else (-1 if shown[node] else UNREPORTED)
+        tracks[node] = earlier_tracks[source] if family == 1 else ids[node]
+        told, changed = told_parents[node] != UNREPORTED, parent != told_parents[node]
+        fresh[node] = shown[node] and (changed or (family > 1) != told_daughters[node])
+        gone[node] = told and not shown[node]
+        corrections += told and changed
+        told_parents[node], told_daughters[node] = parent, family > 1
+    return fresh, gone, corrections, next_id
 
 
 def describe(layers: Sequence[Layer], nodes: Ints, review: Network, geometry: Geometry) -> Nuclei:

@@ -219,7 +219,7 @@ class Tracker:
         recipe = Recipe(focus, geometry, detection)
         with self._stage("filter"):
             early = self._lookahead.take(t, image, recipe)
-        return (early or recipe.apply(device, image, t, self._stage)).seen_as(typical, field.corner)
+        return (early or recipe.apply(device, frame, self._stage)).seen_as(typical, field.corner)
 
     def _add_layer(
         self, view: View, found: Candidates, motion: Motion, pace: float, offset: Floats

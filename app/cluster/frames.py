@@ -89,4 +89,4 @@ def _opened(archive: Archive, _command: str) -> Movie:
 
 def _segment(archive: Archive, command: str, t: int, recipe: Recipe) -> tuple[int, View]:
     image = _opened(archive, command)[t].image
-    return checksum(Frame(image)), recipe.apply(Cpu(), image, t)
+    return checksum(Frame(image)), recipe(Cpu(), image, t)

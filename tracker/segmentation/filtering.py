@@ -59,7 +59,7 @@ def band_pass(device: Device, frame: Frame, radii: Floats, background: float | N
     lines = np.clip(rows % shape[1], 1, shape[1] - 2)[:, None] + (-1, 0, 1)
     lines += (rows // shape[1] * shape[1])[:, None]
     sample = device.download(intensity.reshape(-1, int(shape[2]))[device.upload(lines)])
-    dark, bright = quantile(sample[:, 1].ravel(), (0.01, 0.999))
+    dark, bright = (quantile(sample[:, 1].ravel(), share) for share in (0.01, 0.999))
     if background is not None:
         dark = background - frame.shift - frame.floor
     # Below the knee the root is nearly linear, so it does not inflate the background's noise.

@@ -47,7 +47,8 @@ class Frame:
 def load(image: NDArray[Any], voxel_size: Floats) -> Frame:
     """Take a (z, y, x) volume's levels from a sample of rows."""
     rows = spread_rows(image.shape, _SAMPLE)
-    sample = image[rows // image.shape[1], rows % image.shape[1]].astype(np.float64)
+    sample = image[rows // image.shape[1], rows % image.shape[1]]
+    sample = sample.astype(np.float32 if image.dtype in KERNEL_TYPES[:2] else np.float64)
     sample[~np.isfinite(sample)] = np.nan
     levels, steps = sample[~np.isnan(sample)], np.abs(np.diff(sample))
     floor = float(quantile(levels, 0.01)) if len(levels) else 0.0

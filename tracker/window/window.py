@@ -54,6 +54,8 @@ def remove_background(layers: list[Layer], classifier: BoostedTrees, settings: D
 
 def settle_gaps(layers: list[Layer]) -> None:
     """Move the oldest frame's stand-ins onto the line to where their nuclei are seen again."""
+    if not layers[1].nodes.gaps.any():
+        return
     # For each stand-in: by how much its nucleus will have strayed from it, per frame unseen.
     drifts = np.zeros((len(layers[-1].nodes), 3))
     for before, layer in reversed(list(pairwise(layers[1:]))):
