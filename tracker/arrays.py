@@ -14,10 +14,11 @@ Flags = NDArray[np.bool_]
 
 
 def quantile(values: Floats, share: float) -> Any:
-    """NumPy's quantile of each column, by a plain sort, which is several times as fast."""
-    ordered, place = np.sort(values.T).T, share * (len(values) - 1)
-    low = ordered[int(place)]
-    return low + (ordered[ceil(place)] - low) * (place % 1)
+    """NumPy's quantile of each column, several times as fast: one partition is enough."""
+    place = share * (len(values) - 1)
+    parted = np.partition(values.T, ceil(place)).T
+    high = parted[ceil(place)]
+    return high + (parted[: ceil(place)].max(axis=0) - high) * (-place % 1) if place % 1 else high
 
 
 def weighted_median(values: Floats, weights: Floats) -> Floats:
@@ -37,15 +38,13 @@ def pick(values: Floats, rows: Ints) -> NDArray[np.float32]:
 
 def table(*columns: Floats | Ints | Flags | float) -> NDArray[np.float32]:
     """Put columns, blocks of columns and constants side by side. The first is no constant."""
-    blocks, width = [], 0
-    for column in columns:
-        block = np.asarray(column).T
-        blocks.append(
-            (slice(width, width := width + (len(block) if block.ndim == 2 else 1)), block)
-        )
-    result = np.empty((width, blocks[0][1].shape[-1]), np.float32)
-    for rows, block in blocks:
-        result[rows] = block
+    blocks = [np.asarray(column).T for column in columns]
+    widths = [len(block) if block.ndim == 2 else 1 for block in blocks]
+    result = np.empty((sum(widths), blocks[0].shape[-1]), np.float32)
+    first = 0
+    for block, width in zip(blocks, widths, strict=True):
+        result[first : first + width] = block
+        first += width
     return result.T
 
 

@@ -5,11 +5,11 @@ Whether a region looks like a nucleus is left out: this classifier is for debris
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
 
 import numpy as np
 
-from livelineage.tracker.arrays import Flags, Floats, Ints, norms, pick, quantile, table
+from livelineage.tracker.arrays import Flags, Floats, Ints, pick, quantile, table
+from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.neighbours import nearest_others
 from livelineage.tracker.segmentation.candidates import (
     BRIGHTNESS,
@@ -24,58 +24,24 @@ from livelineage.tracker.window import history
 from livelineage.tracker.window.layer import Layer
 
 _FRAMES = 6
+_OWN_MOVE = history.OWN_MOVE.start
 
 
 def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
     """Features of the tracks that go on from these nodes of the first layer."""
     first, count = layers[0], len(rows)
     layers = layers[:_FRAMES]
-    seen, divided = np.zeros((len(layers), count), bool), np.zeros(count, bool)
-    values = np.zeros((len(layers), 16, count), np.float32)  # frames, columns, tracks
-    radii, alive, nodes = first.radii.astype(np.float32), np.ones(count, bool), rows
+    length, divided = np.zeros(count, np.int64), np.zeros(count, bool)
+    values, nodes = np.empty((count, len(layers), 16), np.float32), rows.copy()
     for i, layer in enumerate(layers):
         if i:
-            children = np.flatnonzero(layer.sources >= 0)
-            size = len(layers[i - 1].nodes)
-            heirs = np.zeros(size, np.int64)
-            heirs[layer.sources[children]] = children
-            family = np.bincount(layer.sources[children], minlength=size)[nodes] * alive
-            divided |= family > 1
-            alive, nodes = family == 1, heirs[nodes]
-        if not alive.any():
-            break
-        seen[i] = alive
-        values[i] = table(
-            pick(layer.history[:, history.OWN_MOVE], nodes) * ((i > 0) / radii),
-            pick(layer.nodes.measures, nodes)[:, [VOLUME, MASS, ROUGHNESS]],
-            layer.nodes.gaps[nodes] > 0,
-            pick(layer.nodes.covariances.reshape(-1, 9), nodes) / np.outer(radii, radii).ravel(),
-        ).T
-    shares, later = (
-        np.divide(part, part.sum(axis=0).clip(1), dtype=np.float32) for part in (seen, seen[1:])
-    )
-
-    def mean(series: Floats, weights: Floats = shares) -> Floats:
-        return np.asarray(np.einsum("fn,fcn->cn", weights, series))
-
-    def spread(series: Floats, weights: Floats = shares) -> Floats:
-        return np.sqrt(mean((series - mean(series, weights)) ** 2, weights))
-
-    path = np.array(list(accumulate(values[:, :3])))
-    path -= mean(path)
-    length = seen.sum(axis=0)
-    time = (np.arange(len(layers))[:, None, None] - (length - 1) / 2).astype(np.float32)
-    line = time * (mean(time * path) / (mean(time**2) + 1e-9))
-    off_line = norms(path - line)[:, None]
-    change = np.diff(values, axis=0)
+            _advance(nodes, divided, layer.sources, len(layers[i - 1].nodes))
+        if len(own := layer.nodes):
+            traits = own.measures, own.gaps, own.covariances
+            _note(nodes, layer.history, *traits, first.radii, length, values)
+    summary = _summarise(values, length).T
     behaviour = table(
-        mean(off_line).T,
-        spread(off_line).T,
-        norms(spread(values[1:, :3], later).T),
-        mean(np.abs(change[:, 3:5]), later).T,
-        mean(norms(change[:, 7:])[:, None], later).T,
-        first.history[rows, history.JITTER],
-        first.history[rows, history.FLICKER],
+        summary[:, :6], first.history[rows, history.JITTER], first.history[rows, history.FLICKER]
     )
     distances, neighbours = nearest_others(first.nodes.centres.take(rows, 0) / first.radii, 6)
     distances, neighbours = table(distances).clip(0.1, 30), np.asfortranarray(neighbours)
@@ -92,7 +58,7 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
         first.nodes.looks[rows, SEVERAL],
         first.nodes.parents[rows] >= 0,
         distances[:, 0] / quantile(distances[:, 0], 0.5),
-        mean(values[:, 5:7]).T,
+        summary[:, 6:],
         first.nodes.traits[rows, 3],
         peaks - around.mean(axis=1),
         heights,
@@ -108,6 +74,84 @@ def track_features(layers: Sequence[Layer], rows: Ints) -> Floats:
         first.history[rows, history.NEWBORN.stop - 1],
         pick(first.nodes.margins, rows).min(axis=1),
     )
+
+
+@compiled
+def _advance(nodes: Ints, divided: Flags, sources: Ints, earlier: int) -> None:
+    """Move each track to its one child, or end it (-1)."""
+    heirs, family = np.empty(earlier + 1, np.int64), np.zeros(earlier + 1, np.int64)
+    for child, source in enumerate(sources):
+        heirs[source] = child
+        family[source] += source >= 0
+    for track, node in enumerate(nodes):
+        divided[track] |= family[node] > 1
+        nodes[track] = heirs[node] if family[node] == 1 else -1
+
+
+@compiled
+def _note(
+    nodes: Ints,
+    past: Floats,
+    measures: Floats,
+    gaps: Ints,
+    covariances: Floats,
+    radii: Floats,
+    length: Ints,
+    values: Floats,
+) -> None:
+    """Add a frame to each live track: own move, volume, mass, roughness, gap and shape."""
+    for track, node in enumerate(nodes):
+        if node >= 0:
+            frame = length[track]
+            length[track] += 1
+            for i in range(3):
+                values[track, frame, i] = past[node, _OWN_MOVE + i] * (frame > 0) / radii[i]
+                for j in range(3):
+                    shape = covariances[node, i, j] / (radii[i] * radii[j])
+                    values[track, frame, 7 + 3 * i + j] = shape
+            values[track, frame, 3] = measures[node, VOLUME]
+            values[track, frame, 4] = measures[node, MASS]
+            values[track, frame, 5] = measures[node, ROUGHNESS]
+            values[track, frame, 6] = gaps[node] > 0
+
+
+@compiled
+def _summarise(values: Floats, length: Ints) -> Floats:
+    """A row for each figure of the tracks.
+
+    They are the mean and spread of the distance from a steady path, the spread of the moves, the
+    mean changes of volume, mass and shape, and the means of roughness and gap.
+    """
+    result = np.zeros((8, len(length)), np.float32)
+    path, astray = np.empty(values.shape[1]), np.empty(values.shape[1])
+    for track, n in enumerate(length):
+        middle, steps, unsteadiness = (n - 1) / 2, max(n - 1, 1), 0.0
+        astray[:] = 0
+        for axis in range(3):
+            place = centre = slope = squares = 0.0
+            for f in range(n):
+                place += values[track, f, axis]
+                squares += np.float64(values[track, f, axis]) ** 2
+                path[f], centre, slope = place, centre + place, slope + (f - middle) * place
+            centre, slope = centre / n, slope / n / ((n * n - 1) / 12 + 1e-9)
+            unsteadiness += max(squares / steps - (place / steps) ** 2, 0)
+            for f in range(n):
+                astray[f] += (path[f] - centre - (f - middle) * slope) ** 2
+        mean = square = 0.0
+        for f in range(n):
+            mean, square = mean + np.sqrt(astray[f]) / n, square + astray[f] / n
+            result[6, track] += values[track, f, 5] / n
+            result[7, track] += values[track, f, 6] / n
+        result[0, track], result[1, track] = mean, np.sqrt(max(square - mean**2, 0))
+        result[2, track] = np.sqrt(unsteadiness)
+        for f in range(1, n):
+            reshaping = 0.0
+            for column in range(7, 16):
+                reshaping += (values[track, f, column] - values[track, f - 1, column]) ** 2
+            result[3, track] += abs(values[track, f, 3] - values[track, f - 1, 3]) / steps
+            result[4, track] += abs(values[track, f, 4] - values[track, f - 1, 4]) / steps
+            result[5, track] += np.sqrt(reshaping) / steps
+    return result
 
 
 def hysteresis(probabilities: Floats, already: Flags, settings: Debris) -> Flags:
