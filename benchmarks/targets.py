@@ -69,7 +69,7 @@ def bigfish(options: Options) -> Rows:
 
 
 def gpu(options: Options) -> Rows:
-    """Frames start in the host's memory, and the window is full."""
+    """The second half of the movie, from the host's memory."""
     work = "`bigfish` on a GPU, upload included", "Under 50 ms a frame"
     try:
         device = select_device("cuda")
@@ -82,7 +82,7 @@ def gpu(options: Options) -> Rows:
         for image, upcoming in pairwise([frame.image for frame in movie]):
             tracker.step(image, upcoming=upcoming)
             times.append(time.perf_counter())
-    ms = 1000 * float(np.median(np.diff(times[6:])))
+    ms = 1000 * float(np.median(np.diff(times[len(times) // 2 :])))
     yield *work, f"{ms:.0f} ms on the {device.description}", ms < 50
 
 
