@@ -11,6 +11,8 @@ Floats = NDArray[np.float64]
 
 def amended(nuclei: Nuclei, t: int, revised: Nuclei, withdrawn: NDArray[np.int64]) -> Nuclei:
     """The nuclei of an earlier provisional frame, with a result's revisions and withdrawals."""
+    if not len(revised) and not len(withdrawn):
+        return nuclei
     gone = np.isin(nuclei["id"], np.concatenate([withdrawn, revised["id"]]))
     return np.concatenate([nuclei[~gone], revised[revised["t"] == t]])
 
@@ -20,10 +22,11 @@ class Transition:
 
     def __init__(self, before: Nuclei, after: Nuclei) -> None:
         self._before, self._after = before, after
-        self._linked = np.isin(after["parent_id"], before["id"])
-        order = np.argsort(before["id"])
-        wanted = after["parent_id"][self._linked]
-        self._parents = order[np.searchsorted(before["id"], wanted, sorter=order)]
+        order = np.argsort(before["id"], kind="stable")
+        ids, wanted = before["id"][order], after["parent_id"]
+        slots = np.searchsorted(ids, wanted)
+        self._linked = np.searchsorted(ids, wanted, "right") > slots
+        self._parents = order[slots[self._linked]]
         self.moves = np.full((len(after), 3), np.nan)
         self.moves[self._linked] = places(after)[self._linked] - places(before)[self._parents]
 
@@ -41,6 +44,8 @@ class Transition:
         """The divisions, deaths and exits, in images of this shape and spacing along 3 axes."""
         before, size = self._before, len(self._before)
         children = np.bincount(self._parents, minlength=size)
+        if (children == 1).all():
+            return np.zeros(0, EVENT)
         sure = np.bincount(self._parents, self._after["division_confidence"][self._linked], size)
         rows, children, sure = (each[children != 1] for each in (before, children, sure))
 
