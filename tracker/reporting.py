@@ -28,10 +28,17 @@ def label(memory: Memory) -> tuple[list[Ints], Ints, int]:
     """
     news, withdrawn, corrections = [], [np.zeros(0, np.int64)], 0
     for before, layer in pairwise(memory.layers):
-        earlier = before.shown, before.ids, before.tracks
-        own = layer.shown, layer.sources, layer.ids, layer.tracks
         fresh, gone, corrected, memory.next_id = _label(
-            *earlier, *own, layer.told_parents, layer.told_daughters, memory.next_id
+            before.shown,
+            before.ids,
+            before.tracks,
+            layer.shown,
+            layer.sources,
+            layer.ids,
+            layer.tracks,
+            layer.told_parents,
+            layer.told_daughters,
+            memory.next_id,
         )
         news.append(np.flatnonzero(fresh))
         withdrawn.append(layer.ids[gone])

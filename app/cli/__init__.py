@@ -33,7 +33,8 @@ class _Commands(TyperGroup):
     """Holds a placeholder for each subcommand until it is run."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**options | {"commands": {name: TyperCommand(name) for name in _MODULES}})
+        options["commands"] = {name: TyperCommand(name) for name in _MODULES}
+        super().__init__(**options)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for name, module in _MODULES.items():
