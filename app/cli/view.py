@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -70,8 +70,13 @@ def page_beside(server: Server, out: Path, address: str | None) -> Iterator[None
     def backlogs() -> dict[str, int]:
         return {status.name: status.waiting for status in server.statuses() if status.open}
 
-    with live_page(out, address, backlogs) as url:
-        _show_page(url)
+    with ExitStack() as running:
+        try:
+            _show_page(running.enter_context(live_page(out, address, backlogs)))
+        except (RunError, OSError) as error:
+            if address is not None:
+                raise
+            warn(f"Tracking goes on without the page: {error}")
         yield
 
 

@@ -69,7 +69,7 @@ def check(
     if grid.shape[0] > 1:
         planes, stretch = 2 * axial / grid.spacing[0], axial / radius
         note(
-            "Planes through a nucleus",
+            "Depth in planes",
             f"{planes:.1f}",
             planes < _MIN_PLANES,
             "Nuclei can fall between planes. Take a finer z step.",

@@ -25,6 +25,7 @@ def live_page(
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         bufsize=0,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
         start_new_session=True,  # Ctrl-C is for the parent
         creationflags=getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0)
         | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
@@ -40,7 +41,7 @@ def live_page(
         try:
             news = json.loads((child.stdout and child.stdout.readline()) or "{}")
             if "url" not in news:
-                raise RunError(news.get("error", "the page did not start; pass --no-page"))
+                raise RunError(news.get("error", "the page did not start"))
             threading.Thread(target=report, name="livelineage-backlog", daemon=True).start()
             yield news["url"]
         finally:
@@ -59,7 +60,7 @@ def _serve(folder: str, address: str) -> None:
         print(json.dumps({"error": str(error)}), flush=True)
         return
     if sys.platform != "win32":
-        os.nice(19)
+        os.nice(10)
     with server:
         print(json.dumps({"url": server.url}), flush=True)
         for line in sys.stdin:  # which ends with the parent, even if that is killed

@@ -28,7 +28,7 @@ const PALETTES = {
     [255, 180, 70], [225, 230, 80], [100, 225, 110], [70, 225, 210], [80, 190, 255],
   )),
   confidence: palette(ramp([255, 70, 90], [255, 160, 50], [235, 220, 130], [70, 130, 200])),
-  expression: palette(ramp([70, 70, 150], [40, 140, 170], [70, 200, 120], [250, 235, 60])),
+  expression: palette(ramp([95, 95, 190], [45, 150, 185], [70, 200, 120], [250, 235, 60])),
 };
 
 export const currentPalette = () => PALETTES[state.colour] ?? PALETTES.expression;

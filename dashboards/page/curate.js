@@ -52,6 +52,7 @@ function question(kind, frame, row) {
 async function present(item) {
   const [before, frame, after] = item ? await Promise.all([-1, 0, 1].map((step) => loadFrame(item.t + step))) : [];
   const row = frame?.final ? frame.rowOf(item.id) : -1;
+  if (row < 0 && frame?.final && item !== open()[0]) return present(open()[0]); // it was removed
   if (row < 0) {
     current = null;
     const idle = state.final ? "Nothing is left in the queue." : "Frames can be edited once they are final.";
@@ -165,6 +166,8 @@ watch("mode run", () => {
     await present(state.selected ?? open()[0]);
   }, true);
 });
+// An edit from another window may have changed what is shown.
+watch("edits", () => state.mode === "curate" && current && exclusively(() => present(current)));
 watch("final edits", () => {
   if (state.mode === "curate") current ? loadQueue() : exclusively(presentNext);
 });

@@ -58,9 +58,8 @@ const showCheck = coalesced(async () => {
   const { t } = state, findings = await ask("check", { t }), amiss = findings.some((each) => each.advice);
   $("check-title").textContent = `Detection in frame ${t}`;
   $("verdict").className = `verdict ${amiss ? "warn" : "good"}`;
-  $("verdict").textContent = amiss
-    ? "Check this before the experiment goes on."
-    : "Looks right. See that each nucleus has one outline.";
+  const warning = state.info.state === "running" ? "Check this before the experiment goes on." : "Something needs a look.";
+  $("verdict").textContent = amiss ? warning : "Looks right. See that each nucleus has one outline.";
   $("findings").replaceChildren(...findings.flatMap(({ label, value, advice }) => [
     element("dt", label),
     element("dd", value, advice ? "warn" : ""),

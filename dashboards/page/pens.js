@@ -48,7 +48,8 @@ export class PixelPen {
 
   line(shade, x0, y0, x1, y1) {
     const { ratio } = this;
-    const dx = (x1 - x0) * ratio, dy = (y1 - y0) * ratio, colour = this.colours[shade];
+    const dx = (x1 - x0) * ratio, dy = (y1 - y0) * ratio;
+    const colour = this.colours[shade] & 0x70ffffff; // so that the image shows through
     const steps = Math.min(Math.ceil(Math.max(Math.abs(dx), Math.abs(dy))), 2000);
     for (let step = 0; step < steps; step++) {
       this.dot(colour, x0 * ratio + (dx * step) / steps, y0 * ratio + (dy * step) / steps);

@@ -98,12 +98,20 @@ function drawTree() {
   for (let tick = 0; tick <= frames(); tick += every) context.fillText(tick, LEFT - 8, Y(tick));
 }
 
+/** A provisional nucleus is not in the tree yet, so the end of its track stands for it. */
+function selectedRow() {
+  const { t, id, track } = state.selected;
+  let row = tree.id.indexOf(t < state.final ? id : track);
+  if (t >= state.final) while (tree.children[row] === 1) row = tree.up.indexOf(row, row);
+  return row;
+}
+
 function drawCursor() {
   const context = blank(stage.over), [X, Y] = scales();
   if (!tree?.id) return;
   context.fillStyle = "#ffffff55";
   context.fillRect(LEFT - 4, Y(state.t) - 0.5, stage.width, 1);
-  let row = state.selected ? tree.id.indexOf(state.selected.id) : -1;
+  let row = state.selected ? selectedRow() : -1;
   if (row < 0) return;
   Object.assign(context, { strokeStyle: "#fff", fillStyle: "#fff", lineWidth: 2 });
   context.arc(X(tree.x[row]), Y(tree.t[row]), 4, 0, 2 * Math.PI);

@@ -5,6 +5,8 @@ import { Stage, beforeRepaint, blank } from "./dom.js";
 import { PathPen, PixelPen } from "./pens.js";
 import { ask, state, unit, watch } from "./state.js";
 
+const BUSY = 150; // more nuclei than this are drawn more lightly
+const THRONG = 5000, SHORT_TRAIL = 3;
 const CROWD = 1000; // more nuclei than this are drawn as pixels
 const NAMED = 60; // and more than this go without their names
 const SMALLEST_RADIUS = 1.5;
@@ -136,12 +138,12 @@ export class Viewport {
       count += 1;
       size += rx;
     });
-    const palette = currentPalette(), width = size / count > 10 && !faint ? 1.5 : 1;
+    const palette = currentPalette(), width = size / count > 10 && count < BUSY && !faint ? 1.5 : 1;
     const pen = count > CROWD ? new PixelPen(context, palette) : new PathPen(context, palette, width);
     // Where outlines would cover the image many times over, dots tell more.
     const dots = count * (size / count) * 2 * Math.PI > 0.25 * this.stage.width * this.stage.height;
     const [across, down] = planeOf(axis), { scale } = this;
-    const steps = frames.slice(1).map((before, i) => {
+    const steps = frames.slice(1, count > THRONG ? 1 + SHORT_TRAIL : undefined).map((before, i) => {
       const shift = frame.origin.map((origin, each) => origin - before.origin[each]);
       const [left, top] = this.toScreen(shift);
       return { up: frames[i].upTo(before), born: frames[i].born, xs: before.place[across], ys: before.place[down], left, top };
@@ -164,7 +166,7 @@ export class Viewport {
     for (let i = 0; i < divisions.length; i += 2) {
       for (const radius of count > CROWD ? [1] : [1, 2]) pen.ellipse(WHITE, divisions[i], divisions[i + 1], radius, radius);
     }
-    context.globalAlpha = faint ? 0.55 : 0.9;
+    context.globalAlpha = faint || count >= BUSY ? 0.6 : 0.9;
     pen.finish();
     context.globalAlpha = 1;
 
