@@ -72,7 +72,7 @@ class StreamTracker:
             with self._stage("name"):
                 self._namer.amend(result)
                 self._namer.step(result.nuclei, [each.nuclei for each in final], frame.time_s)
-                self._namer.name_revised(result)
+                self._namer.name_revised(result.revised)
         return result
 
     def predict(self) -> Nuclei:

@@ -9,14 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from livelineage.errors import ConfigError
 from livelineage.tracker.arrays import Floats, Ints
 
+NOBODY = 0
+"""The zygote's row stands for a nucleus that is no cell: debris, or a polar body."""
+ILL_TIMED = 0.01
+"""The least weight of a cell or a division, however early or late."""
 STEP = 3.0
 """Between the stages at which `places` are kept."""
 FIRST = -15.0
 """The first of them. Stages are about minutes at 20 °C from the division of ABa and ABp."""
-TAIL = 5.0
-"""Degrees of freedom of the t distributions, whose long tails leave room for mutants."""
+_TAIL = 5.0  # degrees of freedom of the t distributions, whose long tails leave room for mutants
+_ANYWHERE = -9.0  # log density, per cubic micrometre, of the place of something that is no cell
 _WANDER = 0.03  # square micrometres a minute by which places blur after the last stage
 
 
@@ -44,6 +49,8 @@ class Atlas:
     @classmethod
     def of(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
         """The atlas that `fit_atlas` returned as arrays."""
+        if missing := [field.name for field in fields(cls) if field.name not in arrays]:
+            raise ConfigError(f"the preset's atlas has no {missing[0]}; train the preset again")
         stored = (arrays[field.name] for field in fields(cls))
         return cls(*(each.astype(float) if each.dtype.kind == "f" else each for each in stored))
 
@@ -67,6 +74,10 @@ class Atlas:
         """The probability that cells are born and have not divided."""
         return self.divided(self.mothers[cells].clip(0), stage) * (1 - self.divided(cells, stage))
 
+    def timeliness(self, cells: Ints, stage: Floats | float) -> Floats:
+        """The logarithm of that, but never so low that timing alone rules a cell out."""
+        return np.log(self.alive(cells, stage) + ILL_TIMED)
+
     def at(self, stage: float) -> Floats:
         """Each cell's place: before its birth by its mother, afterwards amid its daughters."""
         position = np.clip((stage - FIRST) / STEP, 0, len(self.places) - 1)
@@ -77,6 +88,10 @@ class Atlas:
         """The log density of lying this far from the cells' places."""
         blur = 1 + _WANDER * max(stage - self.last_stage, 0)
         return _log_t(errors / blur**0.5, cells, *self._place_forms) - 1.5 * float(np.log(blur))
+
+    def fit(self, cells: Ints, errors: Floats, stage: float) -> Floats:
+        """The log odds of those places over anywhere. A cell that is far off costs little."""
+        return np.logaddexp(self.place_score(cells, errors, stage) - _ANYWHERE, -1)
 
     def axis_score(self, cells: Ints, directions: Floats) -> Floats:
         """The log density of being born in these directions from the sister."""
@@ -124,4 +139,4 @@ def _forms(covariances: Floats) -> tuple[Floats, Floats]:
 
 def _log_t(errors: Floats, cells: Ints, inverses: Floats, peaks: Floats) -> Floats:
     squared = np.einsum("ni,ni->n", np.einsum("nij,nj->ni", inverses[cells], errors), errors)
-    return np.asarray(peaks[cells] - (TAIL + 3) / 2 * np.log1p(squared / TAIL))
+    return np.asarray(peaks[cells] - (_TAIL + 3) / 2 * np.log1p(squared / _TAIL))

@@ -9,9 +9,10 @@ from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.special import softmax
 
 from livelineage.naming import founders
-from livelineage.naming.atlas import Atlas
+from livelineage.naming.atlas import NOBODY, Atlas
+from livelineage.naming.beliefs import Beliefs
 from livelineage.naming.links import Links
-from livelineage.naming.reading import MEMORY, NOBODY, Beliefs, Reading, advance
+from livelineage.naming.reading import MEMORY, Reading, advance
 from livelineage.tracker.arrays import Floats, Ints
 
 _MOST_READINGS = 10
@@ -19,6 +20,8 @@ _BEHIND = 25.0  # log odds behind the best reading at which another is dropped
 _NEWCOMER = 12.0  # log odds by which a late proposal starts behind an equal that has been followed
 _UNPROVEN = 3.0  # log odds against the specimen being an embryo, before any evidence
 _AGREED = 0.9  # least share of the readings behind a name
+_SETBACK = 15.0  # the most log odds that the leader loses by one bad frame
+_LAST_DOUBT = 90.0  # the stage of about 50 cells
 _CONVINCED = 60.0  # the most log odds that are carried on
 
 
@@ -27,21 +30,27 @@ def follow(atlas: Atlas, readings: Sequence[Reading], links: Links) -> list[Read
     if not readings:
         return []
     evidence = min(readings[0].pace * links.minutes / MEMORY, 1)
-    return [advance(atlas, reading, links, evidence) for reading in readings]
+    advanced = [advance(atlas, reading, links, evidence) for reading in readings]
+    if _committed(readings[0]):
+        return [replace(advanced[0], score=_CONVINCED)]
+    loss = min(max(each.score for each in advanced) - readings[0].score + _SETBACK, 0)
+    return [replace(each, score=each.score - loss) for each in advanced]
+
+
+def _committed(reading: Reading) -> bool:
+    """Whether it has come too far for the founders to be found again."""
+    return reading.stage > _LAST_DOUBT and reading.score > 0
 
 
 def reconsider(
     atlas: Atlas, readings: Sequence[Reading], points: Floats, *, search: bool
 ) -> list[Reading]:
-    """Drop readings that have lost, and with `search` add new ones. The best comes first.
-
-    Past the stage at which founders can be found, the choice is final.
-    """
+    """Drop readings that have lost, and with `search` add new ones. The best comes first."""
     readings = sorted(readings, key=lambda reading: -reading.score)
     lead = readings[0].score if readings else -np.inf
-    if len(points) > founders.MOST:
-        return [replace(best, score=_CONVINCED) for best in readings[:1] if lead > 0]
-    if search and lead < _CONVINCED - _NEWCOMER and len(points) >= founders.FEWEST:
+    if readings and _committed(readings[0]):
+        return readings[:1]
+    if search and lead < _CONVINCED - _NEWCOMER:
         pace = readings[0].pace if readings else 1.0
         proposals = founders.propose(atlas, points, pace)[:_MOST_READINGS]
         for each in proposals:

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from livelineage.naming.atlas import FIRST, Atlas
+from livelineage.naming.atlas import FIRST, NOBODY, Atlas
+from livelineage.naming.beliefs import Beliefs
 from livelineage.naming.pose import align, apply
-from livelineage.naming.reading import ANYWHERE, NOBODY, Beliefs, Reading, by_chance
+from livelineage.naming.reading import Reading, by_chance
 from livelineage.tracker.arrays import Floats, Ints
 
 FEWEST, MOST = 4, 60
@@ -21,6 +22,8 @@ _STRANGERS = 2  # the polar bodies
 
 def propose(atlas: Atlas, points: Floats, pace: float) -> list[Reading]:
     """Readings of the points by their places alone, best first."""
+    if not FEWEST <= len(points) <= MOST or not np.ptp(points, axis=0).all():  # as in 2D
+        return []
     found: dict[tuple[float, bytes], Reading] = {}
     for stage, cells in _stages(atlas, len(points)):
         places = atlas.at(stage)[cells]
@@ -36,8 +39,8 @@ def propose(atlas: Atlas, points: Floats, pace: float) -> list[Reading]:
                 tried.add(key)
                 pose = align(points[rows], places[columns], np.ones(len(rows)), hand)
                 spots = apply(pose, points)
-                fits = atlas.place_score(names[rows], spots[rows] - places[columns], stage)
-                score = np.logaddexp(fits - ANYWHERE, -1).sum() - by_chance(len(points))
+                fits = atlas.fit(names[rows], spots[rows] - places[columns], stage)
+                score = fits.sum() - by_chance(len(points))
                 score += _MIRRORED * (hand < 0) - 2 * (len(cells) - len(rows))
                 size = abs(np.linalg.det(pose[:3])) ** (-1 / 3)
                 if _SIZES[0] < size < _SIZES[1] and (key not in found or score > found[key].score):

@@ -8,20 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from livelineage.acquisition.updates import places
 from livelineage.lineage_events import amended
 from livelineage.naming import founders
-from livelineage.naming.atlas import Atlas
+from livelineage.naming.atlas import NOBODY, Atlas
+from livelineage.naming.beliefs import Beliefs
 from livelineage.naming.embryo import decide, follow, reconsider
 from livelineage.naming.links import Links, link
-from livelineage.naming.reading import NOBODY, Beliefs, Reading
+from livelineage.naming.reading import Reading
 from livelineage.store.overlay import daughters, rows_of
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.memory import flatten, rebuild
 from livelineage.tracker.results import NUCLEUS, FrameResult, Nuclei
 
 MOST_NUCLEI = 2000
-"""A frame with more is no worm embryo, and gets no names."""
-_STRIDE = 6.0  # most minutes that one step spans, so that no cell divides twice within it
+"""A frame with more gets no names, and counts as blank."""
+_STRIDE = 10.0  # most minutes that one step spans, so that no cell divides twice within it
 _HINDSIGHT = 0.05  # weight of a name that the later frames do not bear out
 _PATIENCE = 10  # frames between searches for the founders while the count stands still
 
@@ -54,29 +56,29 @@ class Namer:
         """Take in a result's changes to earlier provisional frames, before its `step`."""
         frames = self._state.frames
         for i, nuclei in enumerate(frames[1:], 1):
-            frames[i] = amended(
-                nuclei, result.t - len(frames) + i, result.revised, result.withdrawn
-            )
+            t = result.t - len(frames) + i
+            frames[i] = _bounded(amended(nuclei, t, result.revised, result.withdrawn))
 
     def step(self, newest: Nuclei, final: Sequence[Nuclei], time_s: float | None = None) -> None:
         """Name the newest frame, and those that have become final."""
         state = self._state
         passed = 0.0 if time_s is None or state.time_s is None else time_s - state.time_s
         state.minutes.append(passed / 60 if passed > 0 else state.minutes[-1] or 1.0)
+        newest = _bounded(newest)
         state.frames.append(newest)
         state.time_s = time_s
-        ahead = [self._settle(nuclei) for nuclei in final]
+        ahead = [self._settle(_bounded(nuclei)) for nuclei in final]
         self._fill(newest, ahead[-1] if ahead else self._look_ahead()[0])
         state.frames[-1] = newest.copy()
 
     def name_predicted(self, predicted: Nuclei) -> None:
         """Give the newest nuclei's names to the same rows, moved ahead."""
         for key, _ in self.fields:
-            predicted[key] = self._state.frames[-1][key]
+            _bounded(predicted)[key] = self._state.frames[-1][key]
 
     def finish(self, final: Sequence[Nuclei]) -> None:
         """Name the frames that the end of the run has made final."""
-        self._state.frames[1:] = final
+        self._state.frames[1:] = final = list(map(_bounded, final))
         for nuclei in final:
             self._settle(nuclei)
 
@@ -96,7 +98,7 @@ class Namer:
         links = link([before, nuclei], state.minutes[0])
         search = len(nuclei) != len(before) or state.unsearched >= _PATIENCE
         state.unsearched = 0 if search else state.unsearched + 1
-        readings = follow(self._atlas, state.readings, links) if len(nuclei) <= MOST_NUCLEI else []
+        readings = follow(self._atlas, state.readings, links)
         state.readings = reconsider(self._atlas, readings, links.points, search=search)
         newest, first = self._look_ahead()
         if first and state.readings:
@@ -121,17 +123,13 @@ class Namer:
         """
         frames, minutes, readings = self._state.frames, self._state.minutes, self._state.readings
         start, first = 0, None
-        if max(map(len, frames)) > MOST_NUCLEI:
-            return [], None
         if len(frames[0]) < founders.FEWEST and not readings:
             start = next((i for i, each in enumerate(frames) if len(each) >= founders.FEWEST), 0)
-            readings = reconsider(
-                self._atlas, [], link(frames[start : start + 1], 0).points, search=True
-            )
+            readings = reconsider(self._atlas, [], places(frames[start]), search=True)
         if not readings:
             return [], None
         span, count = sum(minutes[start + 1 :]) * readings[0].pace, len(frames) - 1 - start
-        strides = min(int(np.ceil(span / _STRIDE - 0.3)) or 1, count)
+        strides = min(int(np.ceil(span / _STRIDE)) or 1, count)
         stops = np.linspace(start, start + count, strides + 1).round().astype(int)
         for begin, end in pairwise(stops.tolist()):
             links = link(frames[begin : end + 1], sum(minutes[begin + 1 : end + 1]))
@@ -154,13 +152,13 @@ class Namer:
         cells, confidence = decide(readings, len(nuclei))
         nuclei["name"], nuclei["name_confidence"] = self._names[cells], confidence
 
-    def name_revised(self, result: FrameResult) -> None:
+    def name_revised(self, revised: Nuclei) -> None:
         """After a result's `step`, name its revised nuclei from their newest descendants."""
-        revised, frames = result.revised, self._state.frames
+        frames = self._state.frames
         if not len(revised):
             return
-        cells: Ints = rows_of(self._names, result.nuclei["name"])
-        sure: Floats = result.nuclei["name_confidence"]
+        cells: Ints = rows_of(self._names, frames[-1]["name"])
+        sure: Floats = frames[-1]["name_confidence"]
         for after, before in pairwise(frames[::-1]):
             older = self._atlas.mothers[cells].clip(NOBODY)
             cells = np.where(daughters(after["parent_id"]), older, cells)
@@ -170,3 +168,7 @@ class Namer:
             rows = rows_of(before["id"], revised["id"])
             revised["name"][rows >= 0] = self._names[cells[rows[rows >= 0]]]
             revised["name_confidence"][rows >= 0] = sure[rows[rows >= 0]]
+
+
+def _bounded(nuclei: Nuclei) -> Nuclei:
+    return nuclei[:0] if len(nuclei) > MOST_NUCLEI else nuclei

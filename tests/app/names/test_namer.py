@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from livelineage.curated import read_lineage
-from livelineage.naming import fit_atlas, name_lineage
+from livelineage.naming import Namer, fit_atlas, name_lineage
+from livelineage.tracker import NUCLEUS
 
 
 def right_at_last(lineage, arrays, lag=2):
@@ -68,6 +69,22 @@ def test_names_return_after_a_blank_frame_and_a_jump(grow, arrays):
     lineage = grow()
     lineage["x"][lineage["t"] > 30] += 25
     assert right_at_last(lineage[lineage["t"] != 30], arrays) == 1
+
+
+@pytest.mark.parametrize("count", [0, 500, 3000])
+def test_a_blank_frame_or_a_burst_of_debris_is_ridden_out(grow, arrays, count):
+    lineage, namer, rng = grow(start=48, stop=102, step=3), Namer(arrays), np.random.default_rng(0)
+    for t in range(lineage["t"][-1] + 1):
+        truth = lineage[lineage["t"] == t]
+        if t == 12:
+            truth = np.resize(truth, count)
+            truth["id"], truth["parent_id"] = 10**6 + np.arange(count), -1
+            truth["z"], truth["y"], truth["x"] = rng.uniform(-30, 30, (3, count))
+        nuclei = np.zeros(len(truth), [*NUCLEUS.descr, *namer.fields])
+        for key in ("id", "parent_id", "z", "y", "x", "confidence", "division_confidence"):
+            nuclei[key] = truth[key]
+        namer.step(nuclei, [nuclei], 180.0 * t)
+    assert (nuclei["name"] == truth["name"]).mean() > 0.9
 
 
 def test_polar_bodies_get_no_names(grow, arrays):
