@@ -128,6 +128,7 @@ class StreamTracker:
             mask=mask,
             masks=self._config.masks,
             stage_timer=self._stage,
+            preset=self._config.preset,
         )
 
     def _measured(self, result: _Result) -> _Result:

@@ -81,6 +81,7 @@ def fit_logistic(
     weights: Table,
     steps: int,
     rng: np.random.Generator,
+    rate: float = 4e-3,
 ) -> None:
     """Fit each output to its column of 0 to 1 labels; NaN marks one that is unknown.
 
@@ -92,4 +93,4 @@ def fit_logistic(
         rows = np.searchsorted(cumulative, np.sort(rng.random(batch)) * cumulative[-1])
         outputs = learner.forward(network.standardise(features[rows]))
         errors = np.nan_to_num(sigmoid(outputs) - labels[rows])
-        learner.learn(errors / batch, schedule(4e-3, step / steps))
+        learner.learn(errors / batch, schedule(rate, step / steps))

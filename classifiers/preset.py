@@ -1,7 +1,6 @@
 """What has been learned about one organism, stored as plain arrays."""
 
 import hashlib
-from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,11 +10,11 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
+from livelineage.classifiers.arrays import Arrays
+
 SHIPPED = Path(__file__).parent / "presets"
 VERSION = 1
 MOST_BYTES = 2**28
-
-Arrays = Mapping[str, NDArray[Any]]
 
 
 class PresetError(ValueError):

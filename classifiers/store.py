@@ -1,12 +1,13 @@
 """The set of models that the tracker uses, stored as plain arrays."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from livelineage.classifiers.arrays import from_arrays, to_arrays
 from livelineage.classifiers.boosting import BoostedTrees
 from livelineage.classifiers.network import Network
 
@@ -33,31 +34,14 @@ class Models:
 
     def save(self, path: Path) -> None:
         """Write one `.npz` file."""
-        arrays: dict[str, Any] = {}
-        for name, model in vars(self).items():
-            for part, value in vars(model).items():
-                if isinstance(value, tuple):
-                    arrays |= {f"{name}.{part}.{i}": layer for i, layer in enumerate(value)}
-                else:
-                    arrays[f"{name}.{part}"] = value
+        arrays: dict[str, Any] = to_arrays(self)
         np.savez_compressed(path, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> "Models":
         """Read a file that `save` wrote."""
         with np.load(path) as arrays:
-
-            def read(key: str) -> Any:
-                layers = sorted(name for name in arrays if name.startswith(f"{key}."))
-                return tuple(arrays[name] for name in layers) if layers else arrays[key]
-
-            kinds: dict[str, Any] = {field.name: field.type for field in fields(cls)}
-            return cls(
-                **{
-                    name: kind(*(read(f"{name}.{part.name}") for part in fields(kind)))
-                    for name, kind in kinds.items()
-                }
-            )
+            return from_arrays(cls, dict(arrays))
 
 
 @cache

@@ -1,15 +1,12 @@
-"""All that the tracker carries from one frame to the next, and its form as plain arrays."""
+"""All that the tracker carries from one frame to the next."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
-from types import UnionType
-from typing import Any, get_args, get_origin
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.mixture.motion import Usual
+from livelineage.tracker.organism.clock import Clock
 from livelineage.tracker.results import NUCLEUS, Nuclei
 from livelineage.tracker.segmentation.population import Population
 from livelineage.tracker.window.layer import Layer
@@ -36,6 +33,7 @@ class Memory:
     """Frames in a row that needed optical flow."""
     time_s: float | None = None
     interval_s: float | None = None
+    clock: Clock = field(default_factory=Clock)
     next_id: int = 0
     newest: Nuclei = field(default_factory=lambda: np.zeros(0, NUCLEUS))
 
@@ -46,38 +44,3 @@ class Memory:
             interval = time_s - self.time_s
         self.time_s, self.interval_s = time_s, interval
         return float(np.clip(interval / last, 0.02, 50)) if interval and last else 1.0
-
-    def to_arrays(self) -> dict[str, NDArray[Any]]:
-        """A copy of everything, by dotted names."""
-        return dict(flatten("memory", self))
-
-    @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> "Memory":
-        """The inverse of `to_arrays`."""
-        memory: Memory = rebuild("memory", cls, arrays)
-        return memory
-
-
-def flatten(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
-    """Nested dataclasses and lists as arrays, by dotted names."""
-    if isinstance(value, list):
-        yield name, np.array(len(value))
-        for i, item in enumerate(value):
-            yield from flatten(f"{name}.{i}", item)
-    elif is_dataclass(value):
-        for part in fields(value):
-            yield from flatten(f"{name}.{part.name}", getattr(value, part.name))
-    elif value is not None:
-        yield name, np.array(value)
-
-
-def rebuild(name: str, kind: Any, arrays: Mapping[str, NDArray[Any]]) -> Any:
-    """The inverse of `flatten`, for a value of a known type."""
-    if isinstance(kind, UnionType):
-        present = any(key == name or key.startswith(f"{name}.") for key in arrays)
-        return rebuild(name, get_args(kind)[0], arrays) if present else None
-    if get_origin(kind) is list:
-        return [rebuild(f"{name}.{i}", get_args(kind)[0], arrays) for i in range(arrays[name])]
-    if isinstance(kind, type) and is_dataclass(kind):
-        return kind(*(rebuild(f"{name}.{part.name}", part.type, arrays) for part in fields(kind)))
-    return np.array(arrays[name]) if arrays[name].ndim else arrays[name].item()

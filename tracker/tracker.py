@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from livelineage.classifiers.arrays import from_arrays, to_arrays
+from livelineage.classifiers.organism import Organism
+from livelineage.classifiers.preset import Preset, load_preset
 from livelineage.classifiers.store import Models, shipped_models
 from livelineage.tracker.adaptation import adapt, prediction, typical_nucleus
 from livelineage.tracker.arrays import Floats
@@ -18,9 +21,12 @@ from livelineage.tracker.lookahead import Lookahead, NextFrame, Recipe, StageTim
 from livelineage.tracker.memory import Memory
 from livelineage.tracker.mixture.disputes import settle_disputes
 from livelineage.tracker.mixture.motion import Motion, follow
+from livelineage.tracker.organism.pedigree import inherit
+from livelineage.tracker.organism.terms import Terms
 from livelineage.tracker.outlines import draw_labels, outline
 from livelineage.tracker.reporting import describe, label
 from livelineage.tracker.results import Estimates, FinalFrame, FrameResult, Nuclei
+from livelineage.tracker.sampler.search import search
 from livelineage.tracker.segmentation.candidates import Candidates, find_candidates
 from livelineage.tracker.segmentation.photometry import brightness
 from livelineage.tracker.segmentation.resampling import Frame, load
@@ -56,6 +62,8 @@ class Tracker:
         Classifiers to use in place of the shipped ones.
     masks
         Give each final frame its `labels`.
+    preset
+        The organism's priors: `c-elegans`, or a file from `livelineage train`.
     """
 
     def __init__(
@@ -69,13 +77,17 @@ class Tracker:
         stage_timer: StageTimer | None = None,
         models: Models | None = None,
         masks: bool = False,
+        preset: str | Preset | None = None,
     ) -> None:
         self._voxel_size = checked_voxel_size(voxel_size)
         self.settings = settings or Settings()
         self.device = select_device(device) if isinstance(device, str) else device
         self._mask = None if mask is None else np.array(mask, bool)
         self._stage: StageTimer = stage_timer or nullcontext
-        self._models = models or shipped_models()
+        preset = load_preset(preset) if isinstance(preset, str) else preset
+        self._organism = organism = Organism.of(preset) if preset else None
+        self._models = models or (organism and organism.models) or shipped_models()
+        self._window = self.settings.window.resolved(organism is not None)
         self._masks = masks
         self._geometry: Geometry | None = None
         self._finished = False
@@ -125,7 +137,7 @@ class Tracker:
             with self._stage("channels"):
                 self._measure(view, [load(other, geometry.voxel_size) for other in others])
         with self._stage("correct"):
-            window.solve(memory.layers)
+            self._solve()
             adapt(memory, view, motion, detection)
             due = len(memory.layers) - 1 > settings.window.lag
             removed = self._remove_background() if due else 0
@@ -175,7 +187,7 @@ class Tracker:
         """End the run, and return the frames that were still provisional."""
         self._finished, final = True, []
         while self._geometry and len(self._memory.layers) > 1:
-            window.solve(self._memory.layers, closing=True)
+            self._solve(closing=True)
             self._remove_background()
             label(self._memory)
             final.append(self._commit(self._geometry))
@@ -183,11 +195,11 @@ class Tracker:
 
     def checkpoint(self) -> dict[str, NDArray[Any]]:
         """The tracker's state between two frames, as plain arrays."""
-        return self._memory.to_arrays()
+        return to_arrays(self._memory)
 
     def restore(self, checkpoint: Mapping[str, NDArray[Any]]) -> None:
         """Go on from the checkpoint of a tracker of this release, made with the same arguments."""
-        self._memory, self._finished = Memory.from_arrays(checkpoint), False
+        self._memory, self._finished = from_arrays(Memory, checkpoint), False
         shape = self._memory.shape
         self._geometry = None if shape is None else self._geometry_of(tuple(shape.tolist()))
 
@@ -237,15 +249,34 @@ class Tracker:
             np.array([motion.quality, motion.death_share, motion.flow_used]),
         )
         features = node_features(step, found, motion)
-        nodes, graph, evidence = connect(
-            self.device, self._models, step, before.graph, features, self.settings.window
+        scoring, terms = (
+            (self.device, self._models, step, before.graph, features, self._window),
+            None,
         )
+        if self._organism:
+            if before.prior:
+                memory.clock.advance(self._organism.priors, memory.interval_s)
+            terms = Terms(self.device, self._organism, memory.clock, step, before, found)
+        nodes, graph, evidence = connect(*scoring, terms) if terms else connect(*scoring)
         past = remember(nodes, graph, before.nodes, before.history, step.expected, view.radii)
         memory.layers.append(Layer.of(before.t + 1, nodes, graph, past, view.radii, offset))
         memory.spreads = step.usual[1]
         if self._masks:
             memory.layers[-1].outlines = outline(self.device, view, found.hierarchy, step.targets)
-        return evidence
+        if not terms:
+            return evidence
+        memory.layers[-1].prior = terms.prior(len(nodes))
+        return Evidence(terms.features, evidence.edges, terms.offsets)
+
+    def _solve(self, *, closing: bool = False) -> None:
+        layers, clock = self._memory.layers, self._memory.clock
+        priors = self._organism.priors if self._organism else None
+        improve = partial(search, layers, self._window.moves or 0, priors, clock)
+        window.solve(layers, improve, closing=closing)
+        if priors:
+            inherit(layers)
+            if not closing:
+                clock.observe(priors, int(layers[-1].shown.sum()), layers[-1].radii[1])
 
     def _measure(self, view: View, channels: list[Frame]) -> None:
         layer = self._memory.layers[-1]

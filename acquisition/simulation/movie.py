@@ -1,6 +1,6 @@
 """A time-lapse of a simulated specimen, with its true lineage."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -47,6 +47,7 @@ class Movie:
     clutter: Clutter = field(default_factory=Clutter)
     mishaps: Mishaps = field(default_factory=Mishaps)
     seed: int = 0
+    cast: Callable[[Biology, np.random.Generator], Specimen] = Specimen
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -63,7 +64,7 @@ class Movie:
 
     def __iter__(self) -> Iterator[tuple[NDArray[np.uint16], NDArray[np.void]]]:
         rng, mishaps = np.random.default_rng(self.seed), self.mishaps
-        specimen = Specimen(self.biology, rng)
+        specimen = self.cast(self.biology, rng)
         voxel, free = (
             np.array(self.optics.voxel_size),
             np.array([0.3 * (len(self.shape) - 2), 1, 1]),

@@ -1,12 +1,17 @@
 """Random specimens and microscopes, spanning the recordings that the models must handle."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
+from numpy.typing import NDArray
 
 from livelineage.acquisition.simulation.chromatin import Marker
 from livelineage.acquisition.simulation.debris import Clutter
 from livelineage.acquisition.simulation.habitat import Habitat
 from livelineage.acquisition.simulation.movie import Mishaps, Movie
 from livelineage.acquisition.simulation.optics import Optics
+from livelineage.acquisition.simulation.reenactment import Reenactment
 from livelineage.acquisition.simulation.specimen import Biology
 
 # The nuclear radius is 1 µm and the interval 1 s, so every range below is free of scale.
@@ -41,6 +46,43 @@ def random_movie(seed: int, frames: int = 24) -> Movie:
         clutter=_clutter(dice, biology),
         mishaps=_mishaps(dice, frames),
         seed=seed,
+    )
+
+
+def reenacted_movie(script: NDArray[np.void], seed: int) -> Movie:
+    """Draw a microscope and a label for a lineage of `TRUTH` rows, in typical radii from 0.
+
+    Some movies get more deaths and closer encounters than the lineage has, as later stages and
+    mutants do.
+    """
+    dice = _Dice(seed)
+    z, y, x = (float(np.ptp(script[axis]) and script[axis].max() + 2) for axis in "zyx")
+    habitat = Habitat("solid" if z else "dish", (z / 2, y / 2, x / 2), (z / 2 or 1, y / 2, x / 2))
+    biology = replace(_biology(dice, habitat), latecomers=0, leavers=0, giants=0, clumps=0)
+    marker = _marker(dice)
+    jostle, deaths = (
+        dice.even(0.2, 0.8) * dice.chance(0.7),
+        dice.wide(3e-4, 3e-3) * dice.chance(0.6),
+    )
+    return Movie(
+        replace(
+            biology,
+            count=int((script["t"] == 0).sum()),
+            shrink=1.0,
+            newborn=0.88,
+            prophase=dice.wide(1, 4),
+            telophase=dice.wide(0.8, 3),
+            elongation=dice.wide(1.05, 1.4),
+            drift=(0, 0, 0),
+        ),
+        _optics(dice, (z, y, x)),
+        int(script["t"][-1]) + 1,
+        interval_s=1.0,
+        marker=replace(marker, fade=min(marker.fade, 0.3)),
+        clutter=Clutter(specks=int(dice.chance(0.3) * dice.wide(1, 10))),
+        mishaps=Mishaps(flicker=dice.wide(0.005, 0.1), bleaching=dice.wide(0.001, 0.01)),
+        seed=seed,
+        cast=partial(Reenactment, script=script, jostle=jostle, deaths=deaths),
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livelineage.acquisition.updates import places
+from livelineage.classifiers.arrays import from_arrays, to_arrays
 from livelineage.lineage_events import amended
 from livelineage.naming import founders
 from livelineage.naming.atlas import NOBODY, Atlas
@@ -18,7 +19,6 @@ from livelineage.naming.links import Links, link
 from livelineage.naming.reading import Reading
 from livelineage.store.overlay import daughters, rows_of
 from livelineage.tracker.arrays import Floats, Ints
-from livelineage.tracker.memory import flatten, rebuild
 from livelineage.tracker.results import NUCLEUS, FrameResult, Nuclei
 
 MOST_NUCLEI = 2000
@@ -84,11 +84,11 @@ class Namer:
 
     def checkpoint(self) -> dict[str, NDArray[Any]]:
         """Everything that is carried from one frame to the next, as plain arrays."""
-        return dict(flatten("namer", self._state))
+        return to_arrays(self._state, "namer")
 
     def restore(self, checkpoint: Mapping[str, NDArray[Any]]) -> None:
         """Go on from a checkpoint."""
-        self._state = rebuild("namer", _State, checkpoint)
+        self._state = from_arrays(_State, checkpoint, "namer")
 
     def _settle(self, nuclei: Nuclei) -> list[Reading]:
         """Name the next final frame, and return the readings of the newest frame."""

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livelineage.classifiers.network import Table
+from livelineage.classifiers.preset import Preset
 from livelineage.classifiers.store import Models
 from livelineage.tracker.arrays import Flags, Floats, Ints, table
 from livelineage.tracker.device.cpu import Cpu
@@ -15,7 +16,7 @@ from livelineage.tracker.neighbours import nearest
 from livelineage.tracker.results import FinalFrame
 from livelineage.tracker.segmentation.candidates import Candidates
 from livelineage.tracker.segmentation.view import View
-from livelineage.tracker.settings import Debris, Detection, Settings
+from livelineage.tracker.settings import Debris, Detection, Settings, Window
 from livelineage.tracker.tracker import Tracker
 from livelineage.tracker.window.background import track_features
 from livelineage.tracker.window.layer import Layer
@@ -42,10 +43,14 @@ class Episode:
     examples: dict[str, list[tuple[Table, Table]]] = field(default_factory=dict)
 
 
-def play(recording: Recording, models: Models, radius: float | None = None) -> Episode:
-    """Track a movie, optionally at a set nuclear radius."""
-    settings = Settings(debris=Debris(enabled=False), detection=Detection(radius_um=radius))
-    pupil = _Pupil(Lineage.of(recording.truth), recording.voxel_size, settings, models)
+def play(
+    recording: Recording, models: Models, radius: float | None = None, preset: Preset | None = None
+) -> Episode:
+    """Track a movie, optionally at a set nuclear radius or with a preset."""
+    settings = Settings(
+        debris=Debris(enabled=False), detection=Detection(radius_um=radius), window=Window(moves=0)
+    )
+    pupil = _Pupil(recording, settings, models, preset)
     for image in recording.images:
         pupil.step(image)
         pupil.note_review(pupil.layers[-2:], share=0.3)
@@ -56,11 +61,14 @@ def play(recording: Recording, models: Models, radius: float | None = None) -> E
 
 class _Pupil(Tracker):
     def __init__(
-        self, lineage: Lineage, voxel_size: tuple[float, ...], settings: Settings, models: Models
+        self, recording: Recording, settings: Settings, models: Models, preset: Preset | None
     ) -> None:
-        super().__init__(voxel_size, settings=settings, device=Cpu(threads=1), models=models)
+        device = Cpu(threads=1)
+        super().__init__(
+            recording.voxel_size, settings=settings, device=device, models=models, preset=preset
+        )
         self.episode, self.layers = Episode(), self._memory.layers
-        self._lineage, self._rng = lineage, np.random.default_rng(0)
+        self._lineage, self._rng = Lineage.of(recording.truth), np.random.default_rng(0)
 
     def _note(self, name: str, features: Floats, labels: Floats | Flags) -> None:
         pair = np.array(features, np.float32, order="C"), np.asarray(labels, np.float32)

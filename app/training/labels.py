@@ -35,6 +35,7 @@ class Lineage:
         daughter = (parents >= 0) & (family[parents] == 2)
         sisters, ages, waits = np.full(count, -1), np.full(count, 99), np.full(count, 99)
         born = np.flatnonzero(daughter)
+        born = born[np.argsort(parents[born], kind="stable")]
         sisters[born] = born.reshape(-1, 2)[:, ::-1].ravel()
         ages[born], waits[parents[born]] = 0, 1
         heirs, going_on = np.full(count + 1, -1), np.flatnonzero((parents >= 0) & ~daughter)

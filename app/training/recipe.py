@@ -15,8 +15,9 @@ from livelineage.classifiers.network import Network, Table
 from livelineage.classifiers.rusboost import fit_rusboost
 from livelineage.classifiers.store import Models
 from livelineage.tracker.segmentation.candidates import DEBRIS, NUCLEUS
+from livelineage.tracker.window.scoring import TERMS
 from livelineage.training.episodes import Episode
-from livelineage.training.score import TERMS, fit_score
+from livelineage.training.score import fit_score
 from livelineage.training.starter import starter_models
 from livelineage.training.studio import Studio
 

@@ -10,10 +10,9 @@ from livelineage.classifiers.learning import Learner, schedule
 from livelineage.classifiers.network import Network
 from livelineage.tracker.arrays import Floats
 from livelineage.tracker.window.graph import Graph, propagate
-from livelineage.tracker.window.scoring import end_odds, gap_graph, seen_graph
+from livelineage.tracker.window.scoring import TERMS, end_odds, gap_graph, seen_graph
 from livelineage.training.lessons import Lesson
 
-TERMS = ("node", "link", "division", "end", "gap")
 _EDGES = ("link", "division", "gap")
 
 
@@ -32,6 +31,9 @@ def fit_score(
         for name, learner in learners.items():
             tables = [lesson.evidence.features[name] for lesson in lessons]
             outputs = learner.forward(learner.network.standardise(np.concatenate(tables)))
+            if lessons[0].evidence.offsets:
+                offsets = np.concatenate([lesson.evidence.offsets[name] for lesson in lessons])
+                outputs = outputs + offsets
             scores[name] = np.split(outputs, np.cumsum([len(table) for table in tables[:-1]]))
         graphs = _graphs(lessons, scores)
         propagate(graphs, 4)

@@ -25,6 +25,15 @@ def odds_of(scores: Floats) -> Floats:
     return np.exp(np.clip(scores, -27, 20), dtype=np.float64)
 
 
+def overlaps(parents: Ints) -> Ints:
+    """Every pair of a node and one of its ancestors."""
+    pairs = [np.column_stack([np.arange(len(parents)), parents])[parents >= 0]]
+    while len(pairs[-1]):
+        higher = np.column_stack([pairs[-1][:, 0], parents[pairs[-1][:, 1]]])
+        pairs.append(higher[higher[:, 1] >= 0])
+    return np.concatenate(pairs)
+
+
 @dataclass
 class Graph:
     """One frame's nodes, and the edges that lead to them from the frame before."""

@@ -16,6 +16,21 @@ UNREPORTED = -2
 
 
 @dataclass
+class Prior:
+    """What an organism's priors keep of a frame."""
+
+    elapsed: float
+    pedigree: Floats
+    timing: Floats
+    """What the time-to-event model added to each node's dividing and dying."""
+    pairs: Ints
+    """Nodes that lie too close together."""
+    penalties: Floats
+    crowding: Floats
+    """Each node's expected penalty, which its odds have paid."""
+
+
+@dataclass
 class Layer:
     """A frame's nodes, what is believed of them, and what has been reported."""
 
@@ -45,6 +60,7 @@ class Layer:
     told_daughters: Flags
     outlines: Outlines | None = None
     """Only if masks are wanted."""
+    prior: Prior | None = None
 
     @classmethod
     def of(

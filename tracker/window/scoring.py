@@ -1,6 +1,7 @@
 """Scoring a new frame's nodes and edges, which joins them to the window's graph."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from livelineage.tracker.window.graph import NEVER, Graph, odds_of, propagate
 from livelineage.tracker.window.nodes import Nodes
 from livelineage.tracker.window.step import Step
 
+TERMS = ("node", "link", "division", "end", "gap")
+Amendment = Callable[[str, Ints, Floats], Floats]
+"""Given a term's name, its edges if it has any, and its scores, returns better scores."""
+
 _NEGLIGIBLE = 3e-6  # belief in an edge from which later frames will not raise it
 _BLANK_BONUS = 6.0
 _LOST = 0.004  # probability of having no target from which a source gets a stand-in
@@ -27,6 +32,8 @@ class Evidence:
 
     features: dict[str, Floats]
     edges: dict[str, Ints]
+    offsets: dict[str, Floats] = field(default_factory=dict)
+    """Scores to which the models' outputs are added, if they only amend them."""
 
 
 def seen_graph(
@@ -60,6 +67,7 @@ def connect(
     earlier: Graph,
     node_features: Floats,
     settings: Window,
+    amend: Amendment = lambda _name, _edges, scores: scores,
 ) -> tuple[Nodes, Graph, Evidence]:
     """Return the new frame's nodes, stand-ins included, and graph. Sets `earlier`'s ends."""
     sources = step.sources
@@ -67,16 +75,18 @@ def connect(
     edges = {}
     edges["link"], features["link"] = proposals.links(step)
     edges["division"], features["division"] = proposals.divisions(step, wanted=settings.divisions)
-    scores = [
-        by_rows(models.link, features["link"])[:, 0],
-        by_rows(models.division, features["division"])[:, 0],
-    ]
-    end_scores = models.end(features["end"])
+
+    def judge(name: str) -> Floats:
+        scores = by_rows(getattr(models, name), features[name])
+        return amend(name, edges.get(name, edges["link"][:0]), scores)
+
+    scores = [judge("link")[:, 0], judge("division")[:, 0]]
+    end_scores = judge("end")
     earlier.ends = end_odds(end_scores, sources.gaps)
     both = np.concatenate([edges["link"], edges["division"]])
     graph = seen_graph(
         step.targets.parents,
-        models.node(node_features),
+        judge("node"),
         not len(sources),
         both,
         np.concatenate(scores),
@@ -90,12 +100,12 @@ def connect(
     graph.keep_edges(graph.edge_beliefs > _NEGLIGIBLE)
     doubt = earlier.beliefs[:, 2] + 0.1 * (step.beliefs - earlier.beliefs[:, 0]).clip(0)
     lost = (doubt > _LOST) & (step.beliefs > 0.05) & (features["end"][:, :2].min(axis=1) > -0.7)
-    rows = np.flatnonzero(lost & (sources.gaps < min(settings.max_gap, settings.lag)))
+    rows = np.flatnonzero(lost & (sources.gaps < (settings.max_gap or 0)))
     features["gap"] = features["end"][rows]
     edges["gap"] = np.stack(
         [rows, len(step.targets) + np.arange(len(rows)), np.full(len(rows), -1)], 1
     )
-    gap_scores = models.gap(features["gap"])
+    gap_scores = judge("gap")
     if _is_blank(step):
         # Where nothing can be seen, not seeing a nucleus is no evidence against it.
         gap_scores[:, 0] = np.maximum(gap_scores[:, 0], end_scores[rows, 0]) + _BLANK_BONUS

@@ -1,5 +1,6 @@
 """The lag window: the last final frame, followed by those still open to correction."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
@@ -19,11 +20,16 @@ _ROUNDS = 2  # for each frame; messages are kept, so they go on converging as th
 _FORGETTING = 0.3  # share of a track's suspicion that each frame replaces
 
 
-def solve(layers: list[Layer], *, closing: bool = False) -> None:
-    """Update the beliefs and decode every provisional frame. If `closing`, no frame follows."""
+def solve(layers: list[Layer], improve: Callable[[], None], *, closing: bool = False) -> None:
+    """Update the beliefs and decode every provisional frame. If `closing`, no frame follows.
+
+    `improve` may change the decoded `ways`.
+    """
     propagate([layer.graph for layer in layers], _ROUNDS)
     for before, layer in pairwise(layers):
         layer.ways = decode(layer.graph, before.picked, before.graph.ends)
+    improve()
+    for layer in layers[1:]:
         layer.sources = np.append(layer.graph.edges[:, 0], -1)[np.maximum(layer.ways, -1)]
     # A stand-in that leads nowhere bridges nothing.
     continued = np.zeros(0, np.int64)

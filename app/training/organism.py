@@ -1,0 +1,102 @@
+"""Learning an organism from curated lineages: its priors, and how much they should weigh."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from copy import deepcopy
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from livelineage.classifiers.arrays import from_arrays, to_arrays
+from livelineage.classifiers.learning import fit_logistic, untrained
+from livelineage.classifiers.organism import Organism
+from livelineage.classifiers.preset import Preset
+from livelineage.classifiers.store import shipped_models
+from livelineage.tracker.window.scoring import TERMS
+from livelineage.training.clips import Source, clip_of
+from livelineage.training.episodes import Episode, Recording, play
+from livelineage.training.lessons import Lesson
+from livelineage.training.priors import fit_priors
+from livelineage.training.recipe import examples
+from livelineage.training.score import fit_score
+
+_log = logging.getLogger(__name__)
+_WIDTHS = (32, 16)
+_EPOCHS = 12
+_LEAST_STEPS = 60
+_HOPELESS = -16.0  # general score of a wrong edge that teaches nothing
+
+
+def learn_organism(sources: Sequence[Source], clips: int, folder: Path) -> Organism:
+    """Fit the priors, then learn from tracking `clips` recordings, which are kept in `folder`."""
+    rng = np.random.default_rng(0)
+    _log.info("Fitting the priors to %d lineages", len(sources))
+    organism = Organism(fit_priors([source.lineage for source in sources]), ())
+    # A rendering is only a stand-in for the organism's own images.
+    imaged = [source for source in sources if source.images]
+    files = [folder / f"{seed}.npz" for seed in range(clips)]
+    _log.info("%s %d clips", "Reading" if imaged else "Rendering", clips)
+    _in_parallel(partial(_record, imaged or sources), files)
+    if imaged:
+        organism = _tuned(organism, "appearance", files, rng)
+    for some in (files[: clips // 2 + 1], files):
+        _log.info("Weighing the priors on %d clips", len(some))
+        organism = _weighed(organism, _episodes(organism, some, "score"), rng)
+    return _tuned(organism, "review", files, rng) if imaged else organism
+
+
+def _in_parallel(work: Callable[[Path], Episode | None], files: Iterable[Path]) -> list[Episode]:
+    with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
+        return [episode for episode in pool.map(work, files) if episode]
+
+
+def _record(sources: Sequence[Source], file: Path) -> None:
+    if not file.exists():
+        np.savez(file, allow_pickle=False, **to_arrays(clip_of(sources, int(file.stem))))
+
+
+def _episodes(organism: Organism, files: list[Path], subject: str) -> list[Episode]:
+    return _in_parallel(partial(_episode, organism, subject), files)
+
+
+def _episode(organism: Organism, subject: str, file: Path) -> Episode:
+    with np.load(file) as arrays:
+        recording = from_arrays(Recording, dict(arrays))
+    preset = organism.added_to(Preset("", {}))
+    episode = play(recording, organism.models or shipped_models(), preset=preset)
+    lessons = episode.lessons if subject == "score" else []
+    return Episode(list(map(_lean, lessons)), {subject: episode.examples.get(subject, [])})
+
+
+def _lean(lesson: Lesson) -> Lesson:
+    evidence = lesson.evidence
+    for name in ("link", "division"):
+        kept = lesson.right[name] | (evidence.offsets[name][:, 0] > _HOPELESS)
+        for part in (evidence.features, evidence.edges, evidence.offsets, lesson.right):
+            part[name] = part[name][kept]  # type: ignore[assignment]
+    return lesson
+
+
+def _weighed(organism: Organism, episodes: list[Episode], rng: np.random.Generator) -> Organism:
+    movies = [episode.lessons for episode in episodes]
+    networks = dict(zip(TERMS, deepcopy(organism.weighers), strict=False))
+    for name in TERMS[len(networks) :]:
+        evidence = [lesson.evidence for movie in movies for lesson in movie]
+        sample = np.concatenate([each.features[name][::5] for each in evidence])
+        sample = np.vstack([sample, np.zeros(sample.shape[1])]).astype(np.float32)
+        networks[name] = untrained(sample, (*_WIDTHS, evidence[0].offsets[name].shape[1]), rng)
+    fit_score(networks, movies, max(_EPOCHS, _LEAST_STEPS // len(movies)), rng)
+    return replace(organism, weighers=tuple(networks.values()))
+
+
+def _tuned(organism: Organism, name: str, files: list[Path], rng: np.random.Generator) -> Organism:
+    _log.info("Tuning the %s model on %d clips", name, len(files))
+    models = organism.models or shipped_models()
+    network = deepcopy(getattr(models, name))
+    tables = examples(_episodes(organism, files, name), name)
+    fit_logistic(network, *tables, 20 * len(files), rng, rate=5e-4)
+    return replace(organism, models=replace(models, **{name: network}))

@@ -1,0 +1,1 @@
+"""Reversible-jump sampling of the window's lineage, where belief propagation leaves doubt."""
