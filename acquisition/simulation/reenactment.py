@@ -10,7 +10,7 @@ _STRAYING = 12.0  # frames for which a cell keeps its offset from the script
 
 
 class Reenactment(Specimen):
-    """The `script`'s ids are its row numbers. Cells stray from it by `jostle`, and die at a rate."""
+    """The `script`'s ids are row numbers. Cells stray from it by `jostle`, and die at a rate."""
 
     def __init__(
         self,
@@ -40,6 +40,8 @@ class Reenactment(Specimen):
         self.cells["age"], self.cells["radius"] = 1e3, script["radius"][self._rows]
         self.cells["velocity"] = rng.normal(size=(len(self._rows), 3))
         self._place()
+        self._newcomer = self.cells[:1].copy()
+        self._newcomer["ancestor"] = -1
 
     def advance(self, seconds: float) -> None:
         """Go on to the script's next frame."""
@@ -48,10 +50,10 @@ class Reenactment(Specimen):
         parents = self._script["parent_id"][rows]
         homes = np.full(len(self._script) + 1, -1)
         homes[self._rows] = np.where(self._dying[self._rows], -1, np.arange(len(self._rows)))
-        alive = homes[parents] >= 0
+        alive = (homes[parents] >= 0) | (parents < 0)
         self._rows, parents = rows[alive], parents[alive]
-        cells = self.cells = self.cells[homes[parents]]
-        born = self._families[parents] > 1
+        cells = self.cells = np.append(self.cells, self._newcomer)[homes[parents]]
+        born = (self._families[parents] > 1) & (parents >= 0)
         daughters = cells[born]
         self._begin_life(daughters)
         daughters["age"] = self._rng.uniform(-0.9, 0, len(self._script))[parents[born]]

@@ -31,7 +31,9 @@ def clip_of(sources: Sequence[Source], seed: int) -> Recording:
     rng, source = np.random.default_rng([seed, 2]), sources[seed % len(sources)]
     rows = source.lineage
     first = int(np.clip(rng.choice(rows["t"]) - FRAMES // 2, None, rows["t"][-1] - FRAMES + 1))
-    first = max(first if rng.random() < 0.85 else int(rng.integers(first + 1 or 1)), rows["t"][0])
+    first = max(
+        first if rng.random() < 0.85 else int(rng.integers(max(first, 0) + 1)), rows["t"][0]
+    )
     rows = rows[(rows["t"] >= first) & (rows["t"] < first + FRAMES)]
     if source.images is None:
         return _rendered(_truth(_patch(rows, rng), first), rng, seed)
@@ -41,13 +43,11 @@ def clip_of(sources: Sequence[Source], seed: int) -> Recording:
 
 
 def _patch(rows: Lineage, rng: np.random.Generator) -> Lineage:
-    """In a large specimen, the descendants of some neighbouring nuclei."""
-    crowd, founders = np.bincount(rows["t"]).max(), np.flatnonzero(rows["t"] == rows["t"][0])
-    distances = np.linalg.norm(
-        places(rows[founders]) - places(rows[[rng.choice(founders)]]), axis=1
-    )
-    kept, parents = np.zeros(len(rows) + 1, bool), parent_rows(rows)
-    kept[founders[np.argsort(distances)[: len(founders) * _MOST_NUCLEI // crowd + 1]]] = True
+    """In a large specimen, the lineages that start in one neighbourhood."""
+    centres, parents = places(rows), parent_rows(rows)
+    distances = np.linalg.norm(centres - centres[rng.choice(len(rows))], axis=1)
+    share = min(_MOST_NUCLEI / np.bincount(rows["t"]).max(), 1)
+    kept = np.append((parents < 0) & (distances <= np.quantile(distances, share)), False)
     for _ in range(FRAMES):
         kept[:-1] |= kept[parents]
     return np.asarray(rows[kept[:-1]])
@@ -62,12 +62,10 @@ def _truth(rows: Lineage, first: int) -> NDArray[np.void]:
 
 
 def _rendered(truth: NDArray[np.void], rng: np.random.Generator, seed: int) -> Recording:
-    """Curators draw radii generously or tightly, so take them from how the nuclei are packed."""
+    """Curators draw radii generously or tightly, so shrink them to how the nuclei are packed."""
     last = truth[truth["t"] == truth["t"][-1]]
-    radius = float(np.median(last["radius"]))
-    if len(last) > 1:
-        spacing = float(np.median(nearest_others(places(last), 1)[0]))
-        truth["radius"] *= min(rng.uniform(0.34, 0.55) * spacing / radius, 1)
+    room = rng.uniform(0.34, 0.55) * float(np.median(nearest_others(places(last), 1)[0]))
+    truth["radius"] *= np.clip(room / np.median(last["radius"]), 0.3, 1)
     unit = float(np.median(truth["radius"]))
     corner = np.where(np.ptp(places(truth), axis=0) > 0, places(truth).min(axis=0) - 2 * unit, 0)
     for axis, low in zip(("z", "y", "x", "radius"), (*corner, 0), strict=True):

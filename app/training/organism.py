@@ -16,6 +16,7 @@ from livelineage.classifiers.learning import fit_logistic, untrained
 from livelineage.classifiers.organism import Organism
 from livelineage.classifiers.preset import Preset
 from livelineage.classifiers.store import shipped_models
+from livelineage.errors import RunError
 from livelineage.tracker.window.scoring import TERMS
 from livelineage.training.clips import Source, clip_of
 from livelineage.training.episodes import Episode, Recording, play
@@ -28,6 +29,7 @@ _log = logging.getLogger(__name__)
 _WIDTHS = (32, 16)
 _EPOCHS = 12
 _LEAST_STEPS = 60
+_LEAST_FOUND = 0.4  # share of a clip's nuclei, below which it would teach nonsense
 _HOPELESS = -16.0  # general score of a wrong edge that teaches nothing
 
 
@@ -60,14 +62,22 @@ def _record(sources: Sequence[Source], file: Path) -> None:
 
 
 def _episodes(organism: Organism, files: list[Path], subject: str) -> list[Episode]:
-    return _in_parallel(partial(_episode, organism, subject), files)
+    episodes = _in_parallel(partial(_episode, organism, subject), files)
+    if 2 * len(episodes) < len(files):
+        raise RunError(
+            "most nuclei of the lineages are not found in their images; check that both have the "
+            "same frames and voxel size, and that --channel shows the nuclei"
+        )
+    return episodes
 
 
-def _episode(organism: Organism, subject: str, file: Path) -> Episode:
+def _episode(organism: Organism, subject: str, file: Path) -> Episode | None:
     with np.load(file) as arrays:
         recording = from_arrays(Recording, dict(arrays))
     preset = organism.added_to(Preset("", {}))
     episode = play(recording, organism.models or shipped_models(), preset=preset)
+    if sum(lesson.picked.sum() for lesson in episode.lessons) < _LEAST_FOUND * len(recording.truth):
+        return None
     lessons = episode.lessons if subject == "score" else []
     return Episode(list(map(_lean, lessons)), {subject: episode.examples.get(subject, [])})
 

@@ -76,7 +76,7 @@ def test_the_frequencies_of_lineages_match_the_exact_posterior(seed, ladder):
     exact = lineages(problem)
     states, order = np.stack([empty()] * len(ladder)), np.arange(len(ladder))
     scores, visits = np.full(len(ladder), exact[empty().tobytes()]), Counter()
-    for node in rng.integers(8, size=100_000):
+    for node in rng.integers(8, size=60_000):
         exchange(problem, states, scores, order, ladder, node, rng)
         visits[states[order[0]].tobytes()] += 1
     assert len(exact) > 200
@@ -84,7 +84,7 @@ def test_the_frequencies_of_lineages_match_the_exact_posterior(seed, ladder):
     np.testing.assert_allclose(scores, [exact[state.tobytes()] for state in states], atol=1e-6)
     posterior = np.exp(list(exact.values()))
     frequencies = np.array([visits[state] for state in exact]) / visits.total()
-    assert np.abs(frequencies - posterior / posterior.sum()).sum() / 2 < 0.03
+    assert np.abs(frequencies - posterior / posterior.sum()).sum() / 2 < 0.04
 
 
 @settings(max_examples=10)

@@ -72,7 +72,7 @@ class Clock:
         variance, covariance = moments[1, 1:] - time * moments[0, 1:]
         logs, weights = [np.log(self.guess[0])], [self.guess[1] ** -2]
         if variance > 1e-9 * moments[1, 1] and covariance > 0:
-            # Counts err alike in neighbouring frames, so only the range of stages sharpens the rate.
+            # Neighbouring frames err alike, so only the range of stages sharpens the rate.
             logs.append(np.log(covariance / variance))
             weights.append(2 * covariance**2 / variance * self.sums[0, 0] / self.samples)
         self.rate, self.doubt = (
