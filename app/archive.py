@@ -2,21 +2,33 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
+from typing import Protocol
 
-from livelineage.acquisition.readers import Movie
+from livelineage.acquisition.readers import Watch
 from livelineage.acquisition.stream import Frame, checksum, explain
 from livelineage.errors import RunError
 from livelineage.recorder import Recorder
 from livelineage.tracker.results import FrameResult
 
 
-def key_of(movie: Movie) -> str:
+class Frames(Protocol):
+    """What is needed of a `Movie`."""
+
+    notes: list[str]
+    watch: Watch | None
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, t: int) -> Frame: ...
+    def __iter__(self) -> Iterator[Frame]: ...
+
+
+def key_of(movie: Frames) -> str:
     """What a recorder knows the movie by, so that its run can be resumed."""
     return f"{checksum(movie[0])}"
 
 
 def record(
-    movie: Movie,
+    movie: Frames,
     recorder: Recorder,
     stop_requested: Callable[[], bool],
     on_frame: Callable[[FrameResult], None] | None = None,

@@ -8,6 +8,7 @@ Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Span = tuple[NonNegative, NonNegative]
+MOST_LAG = 20
 
 
 class _Section(BaseModel):
@@ -90,7 +91,7 @@ class Flow(_Section):
 class Window(_Section):
     """Corrections within the lag window."""
 
-    lag: Annotated[int, Field(ge=0, le=20)] = 5
+    lag: Annotated[int, Field(ge=0, le=MOST_LAG)] = 5
     """Frames for which a result stays provisional."""
     max_gap: Annotated[int, Field(ge=0, le=20)] | None = None
     """Most frames in a row that a track may bridge without being seen: 3, or 12 with a preset."""

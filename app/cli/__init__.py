@@ -26,6 +26,8 @@ _MODULES = {
     "evaluate": "analyse",
     "measure": "analyse",
     "report": "analyse",
+    "refine": "refine",
+    "train": "train",
 }
 
 

@@ -1,7 +1,6 @@
 """`livelineage evaluate`, `measure` and `report`."""
 
 import json
-from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -10,8 +9,7 @@ import typer
 
 from livelineage.cli.console import say, warn
 from livelineage.errors import RunError
-from livelineage.export.formats import LAYOUTS, Format
-from livelineage.export.staging import staged
+from livelineage.export.staging import staged_file
 from livelineage.store import Run
 
 if TYPE_CHECKING:
@@ -106,8 +104,8 @@ def measure(
     stored, file = _open(run), _named(file or run / "measures.csv", ".csv", ".parquet")
     picture = file.with_suffix(".png")
     with (
-        _writing(file, run, overwrite) as rows,
-        _writing(picture, run, overwrite) as png,
+        staged_file(file, run, overwrite=overwrite) as rows,
+        staged_file(picture, run, overwrite=overwrite) as png,
     ):
         measures = analysis.measure(stored, surface=surface, anterior=anterior)
         table.write_table(measures, rows, as_parquet=file.suffix.lower() == ".parquet")
@@ -139,7 +137,7 @@ def report(
     from livelineage.analysis.report import render_report
 
     stored, file = _open(run), _named(file or run / "report.html", ".html", ".htm")
-    with _writing(file, run, overwrite) as page:
+    with staged_file(file, run, overwrite=overwrite) as page:
         evaluation = _compare(stored, reference, partial, start) if reference else None
         measures = None
         if stored.summary().nuclei:
@@ -153,10 +151,6 @@ def _open(folder: Path, *, edits: bool = True) -> Run:
     if run.info.state == "running":
         warn("The run has not ended: its last frames are provisional and are left out.")
     return run
-
-
-def _writing(file: Path, run: Path, overwrite: bool) -> AbstractContextManager[Path]:
-    return staged(file, LAYOUTS[Format.CSV], run, [], overwrite=overwrite)  # any single file
 
 
 def _named(file: Path, *suffixes: str) -> Path:

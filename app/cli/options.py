@@ -68,6 +68,9 @@ PresetName = Annotated[
     str | None,
     typer.Option("--preset", metavar="NAME", help="The organism: c-elegans, or a file from train."),
 ]
+MovedImages = Annotated[
+    str | None, typer.Option(metavar="INPUT", help="The run's images, if they have moved.")
+]
 PlanPath = Annotated[Path, typer.Argument(metavar="PLAN.toml", help="The plan of the time-lapse.")]
 DeviceOption = Annotated[
     DeviceName, typer.Option("--device", help="auto takes a GPU if it agrees with the CPU.")

@@ -1,23 +1,22 @@
 """`livelineage track`."""
 
-from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from livelineage.acquisition.readers import Movie, open_movie
-from livelineage.archive import key_of, record
+from livelineage.acquisition.readers import open_movie
+from livelineage.archive import key_of
 from livelineage.cli import options
-from livelineage.cli.console import progress_bar, say, show_movie, show_notes, show_run, warn
+from livelineage.cli.console import say, show_movie, show_run, warn
+from livelineage.cli.recording import record_with_progress
 from livelineage.cli.signals import INTERRUPTED, stop_requests
 from livelineage.cluster.connection import Archive, connect
 from livelineage.config import Config
 from livelineage.errors import ConfigError, RunError
 from livelineage.recorder import Recorder
 from livelineage.store import Run
-from livelineage.tracker.results import FrameResult
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -72,35 +71,10 @@ def track(
         if watching:
             watching.stop_requested = stop_requested
         recorder = Recorder(out, movie.info, settings, chosen, key=key_of(movie), lookahead=workers)
-        _record(movie, recorder, stop_requested)
+        record_with_progress(movie, recorder, stop_requested)
     if workers:
         say(f"The cluster segmented {workers.taken} frame(s).")
     show_run(Run(out))
-
-
-def _record(movie: Movie, recorder: Recorder, stop_requested: Callable[[], bool]) -> None:
-    out, earlier = recorder.folder, recorder.tracked
-    if recorder.resumed:
-        say(f"Resuming at frame {earlier}.")
-    try:
-        with progress_bar() as bar:
-            task = bar.add_task("", total=len(movie), completed=earlier)
-
-            def show(result: FrameResult) -> None:
-                found = f"({len(result.nuclei)} nuclei)"
-                bar.update(task, advance=1, total=len(movie), description=found)
-                show_notes(movie.notes)
-
-            finished = record(movie, recorder, stop_requested, show)
-    except Exception:
-        if recorder.tracked:
-            warn(f"The {Run(out).summary().frames} earlier frame(s) are kept in {out}.")
-        raise
-    show_notes(movie.notes)
-    if not finished:
-        warn(f"Stopped. The {recorder.tracked} frame(s) tracked so far are kept in {out}.")
-        warn("Run the same command again to go on.")
-        raise typer.Exit(INTERRUPTED)
 
 
 def _spread(

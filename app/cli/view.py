@@ -12,6 +12,7 @@ from livelineage.cli import options
 from livelineage.cli.console import say, warn
 from livelineage.cli.signals import stop_requests
 from livelineage.errors import RunError
+from livelineage.images import ImageSource, RunImages
 from livelineage.page.address import DEFAULT_ADDRESS
 from livelineage.page.process import live_page
 from livelineage.server import Server
@@ -30,10 +31,7 @@ NoPageOption = Annotated[bool, typer.Option("--no-page", help="Do not serve the 
 
 def view(
     run: Annotated[Path, typer.Argument(metavar="RUN", help="The run's folder.")],
-    images: Annotated[
-        str | None,
-        typer.Option(metavar="INPUT", help="The run's images, if they have moved."),
-    ] = None,
+    images: options.MovedImages = None,
     axes: options.Axes = None,
     channel: options.Channel = None,
     position: options.Position = None,
@@ -41,16 +39,12 @@ def view(
 ) -> None:
     """Look at a run in a browser and correct it, until stopped with Ctrl-C."""
     from livelineage.page.api import Api
-    from livelineage.page.saved import ImageSource, SavedImages
     from livelineage.page.server import PageServer
-    from livelineage.previews import Album
 
     stored, source = Run(run), ImageSource([images] if images else [], axes, channel, position)
     if source != ImageSource([]):  # what the user asks for must work
-        saved = SavedImages(Album(run), source)
-        for first in stored.timeline(0, 1):
-            if saved.volume(stored.info, first.position, 0) is None:
-                raise RunError(f"cannot show the images with this run: {saved.problem}")
+        with RunImages(stored, source) as saved:
+            saved[0]
     with stop_requests() as stop_requested, PageServer(Api(run, source), page) as server:
         _show_page(server.url)
         linger(stop_requested)

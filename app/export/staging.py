@@ -5,11 +5,11 @@ import re
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from livelineage.errors import RunError
-from livelineage.export.formats import Layout
+from livelineage.export.formats import LAYOUTS, Format, Layout
 from livelineage.store.schema import MASKS
 
 SIGNATURE = "Written by livelineage export"
@@ -44,6 +44,11 @@ def staged(
             shutil.rmtree(stage, ignore_errors=True)
     except OSError as error:
         raise RunError(f"cannot write {target}: {error.strerror or error}") from error
+
+
+def staged_file(target: Path, run: Path, *, overwrite: bool) -> AbstractContextManager[Path]:
+    """The same for any single file."""
+    return staged(target, LAYOUTS[Format.CSV], run, [], overwrite=overwrite)
 
 
 def _check(target: Path, layout: Layout, run: Path, overwrite: bool) -> None:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from livelineage.errors import RunError
+from livelineage.images import ImageSource
 from livelineage.page.requests import Edit, Query
-from livelineage.page.saved import ImageSource
 from livelineage.page.view import RunView
 from livelineage.page.wire import Answer, as_json
 from livelineage.store import Run

@@ -5,13 +5,14 @@ import io
 import numpy as np
 from PIL import Image
 
+from livelineage.images import ImageSource
 from livelineage.page.requests import Query
-from livelineage.page.saved import ImageSource, SavedImages
+from livelineage.page.saved import SavedImages
 from livelineage.page.wire import Answer, as_arrays
 from livelineage.previews import Album, Volume
 from livelineage.previews.album import PROJECTIONS
 from livelineage.previews.volume import levels, to_bytes
-from livelineage.store import RunInfo
+from livelineage.store import Run, RunInfo
 from livelineage.store.grid import Floats, Grid
 
 _SIDE = 2048
@@ -20,26 +21,26 @@ _SIDE = 2048
 class Pictures:
     """A run's images: the saved ones if they can be reached, and otherwise its previews."""
 
-    def __init__(self, album: Album, named: ImageSource | None) -> None:
-        self._album, self._saved = album, SavedImages(album, named)
+    def __init__(self, run: Run, named: ImageSource | None) -> None:
+        self._album, self._saved = Album(run.folder), SavedImages(run, named)
 
-    def projection(self, info: RunInfo, position: int, t: int, axis: int = 0) -> Volume | None:
+    def projection(self, t: int, axis: int = 0) -> Volume | None:
         """The whole frame's maximum along an axis."""
         if stored := self._album.volumes(t, PROJECTIONS[axis]):
             return stored[0]
-        saved = self._saved.volume(info, position, t)
+        saved = self._saved.volume(t)
         return saved and saved.projected(axis)
 
-    def draw(self, info: RunInfo, position: int, query: Query) -> Answer:
+    def draw(self, info: RunInfo, query: Query) -> Answer:
         """A JPEG with the box that it covers, and where it comes from."""
         grid, t, axis = Grid(info), query.t, query.axis
         source, whole, shown = "projection", None, None
         if query.low and query.high:
             low, high = query.low / grid.spacing, query.high / grid.spacing
-            source, whole = self._source(info, position, query, (low + high) / 2)
+            source, whole = self._source(query, (low + high) / 2)
             shown = whole and whole.cut(low, high).projected(axis)
         if shown is None:
-            source, whole = "projection", self.projection(info, position, t, axis)
+            source, whole = "projection", self.projection(t, axis)
             shown = whole
             if whole and query.low and query.high:
                 shown = whole.cut(low, high)
@@ -57,11 +58,9 @@ class Pictures:
         box = [(face * grid.spacing).tolist() for face in shown.bounds]
         return as_arrays({**facts, "box": box}, {"jpeg": np.frombuffer(jpeg.getbuffer(), np.uint8)})
 
-    def _source(
-        self, info: RunInfo, position: int, query: Query, centre: Floats
-    ) -> tuple[str, Volume | None]:
+    def _source(self, query: Query, centre: Floats) -> tuple[str, Volume | None]:
         t = query.t
-        if saved := self._saved.volume(info, position, t):
+        if saved := self._saved.volume(t):
             return "saved", saved
         if stack := self._album.volumes(t, "stack"):
             return "stack", stack[0]

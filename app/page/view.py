@@ -15,10 +15,10 @@ from livelineage.curation import Editor, Index, Sample
 from livelineage.curation.doubts import KINDS, certainty
 from livelineage.curation.index import Links
 from livelineage.errors import RunError
+from livelineage.images import ImageSource
 from livelineage.page.check import check
 from livelineage.page.pictures import Pictures
 from livelineage.page.requests import Edit, Query
-from livelineage.page.saved import ImageSource
 from livelineage.page.tree import tree
 from livelineage.page.wire import Answer, as_arrays, as_json
 from livelineage.previews import Album
@@ -37,7 +37,7 @@ class RunView:
     def __init__(self, folder: Path, images: ImageSource | None) -> None:
         self._editor, self._sample, self._index = Editor(folder), Sample(folder), Index(folder)
         self._run, self._album = self._editor.run, Album(folder)
-        self._pictures = Pictures(self._album, images)
+        self._pictures = Pictures(self._run, images)
         self._editing = threading.Lock()
 
     def state(self, _: Query) -> Answer:
@@ -92,13 +92,13 @@ class RunView:
 
     def image(self, query: Query) -> Answer:
         """A projection, a slice or a close-up."""
-        return self._pictures.draw(self._run.info, self._facts(query.t).position, query)
+        return self._pictures.draw(self._run.info, query)
 
     def check(self, query: Query) -> Answer:
         """Whether a frame's detection looks right."""
         info, (frame, _) = self._run.info, self._frame(query.t)
         voxels = Grid(info).voxels(places(frame.nuclei), frame.offset_um)
-        projection = self._pictures.projection(info, frame.position, frame.t)
+        projection = self._pictures.projection(frame.t)
         clipped = self._album.facts(frame.t, "z").get("clipped", 0)
         return as_json([each._asdict() for each in check(info, frame, voxels, projection, clipped)])
 

@@ -1,8 +1,5 @@
 """Short recordings of curated lineages: cut from their own images, or else rendered."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,40 +10,63 @@ from livelineage.acquisition.updates import places
 from livelineage.curated import Lineage, parent_rows
 from livelineage.tracker.neighbours import nearest_others
 from livelineage.training.episodes import Recording
+from livelineage.training.sources import Source
 
 FRAMES = 36
 _MOST_NUCLEI = 500  # in a rendered frame
+_MOST_VOXELS = 2**22  # in a frame that is cut from images
+_PACKING = 0.4  # a radius in distances between neighbours, where the lineage states none
 
 
-@dataclass(frozen=True)
-class Source:
-    """A curated lineage, and how to open its images if it has any."""
-
-    lineage: Lineage
-    images: Callable[[], Movie] | None = None
-
-
-def clip_of(sources: Sequence[Source], seed: int) -> Recording:
-    """Some frames of one source. Late, crowded stages are drawn most, since errors gather there."""
-    rng, source = np.random.default_rng([seed, 2]), sources[seed % len(sources)]
-    rows = source.lineage
+def clip_of(source: Source, seed: int) -> Recording:
+    """Some of its frames. Late, crowded stages are drawn most, since errors gather there."""
+    rng, rows = np.random.default_rng([seed, 2]), source.lineage
     first = int(np.clip(rng.choice(rows["t"]) - FRAMES // 2, None, rows["t"][-1] - FRAMES + 1))
     first = max(
-        first if rng.random() < 0.85 else int(rng.integers(max(first, 0) + 1)), rows["t"][0]
+        first if rng.random() < 0.85 else int(rng.integers(max(first, 0) + 1)), int(rows["t"][0])
     )
     rows = rows[(rows["t"] >= first) & (rows["t"] < first + FRAMES)]
+    if not (sized := rows["radius"] > 0).all():
+        guess = (
+            np.median(rows["radius"][sized]) if sized.any() else _PACKING * _spacing(source.lineage)
+        )
+        rows["radius"][~sized] = guess
     if source.images is None:
         return _rendered(_truth(_patch(rows, rng), first), rng, seed)
     with source.images() as movie:
-        images = np.stack([movie[t].image for t in range(first, rows["t"][-1] + 1)])
-        return Recording(images, _truth(rows, first), movie.info.voxel_size or (1.0, 1.0))
+        return _cut(movie, rows, rng)
+
+
+def _spacing(rows: Lineage) -> float:
+    """The usual distance between neighbours in the fullest frame."""
+    times, counts = np.unique(rows["t"], return_counts=True)
+    fullest = rows[rows["t"] == times[counts.argmax()]]
+    return float(np.median(nearest_others(places(fullest), 1)[0]))
+
+
+def _cut(movie: Movie, rows: Lineage, rng: np.random.Generator) -> Recording:
+    """Of large frames, a box around one nucleus."""
+    voxel_size = movie.info.voxel_size or (1.0, 1.0)
+    size, shape = np.array((1, *voxel_size)[-3:]), np.array((1, *movie.shape)[-3:])
+    span = shape.copy()
+    while span.prod() > _MOST_VOXELS:
+        longest = (span * size * (span > 1)).argmax()
+        span[longest] = span[longest] * 0.9
+    low = (places(rows)[rng.choice(len(rows))] / size - span / 2).clip(0, shape - span).astype(int)
+    box = tuple(map(slice, low, low + span))[-len(movie.shape) :]
+    times = range(rows["t"][0], rows["t"][-1] + 1)
+    images = np.stack([movie[t].image[box].copy() for t in times])
+    for axis, corner in zip("zyx", low * size, strict=True):
+        rows[axis] = rows[axis] - corner if axis in "zyx"[-len(movie.shape) :] else 0
+    inside = (np.abs(places(rows) / size - (span - 1) / 2) <= span / 2).all(axis=1)
+    return Recording(images, _truth(rows[inside], times[0]), voxel_size)
 
 
 def _patch(rows: Lineage, rng: np.random.Generator) -> Lineage:
     """In a large specimen, the lineages that start in one neighbourhood."""
     centres, parents = places(rows), parent_rows(rows)
     distances = np.linalg.norm(centres - centres[rng.choice(len(rows))], axis=1)
-    share = min(_MOST_NUCLEI / np.bincount(rows["t"]).max(), 1)
+    share = min(_MOST_NUCLEI / np.bincount(rows["t"] - rows["t"][0]).max(), 1)
     kept = np.append((parents < 0) & (distances <= np.quantile(distances, share)), False)
     for _ in range(FRAMES):
         kept[:-1] |= kept[parents]
@@ -64,7 +84,7 @@ def _truth(rows: Lineage, first: int) -> NDArray[np.void]:
 def _rendered(truth: NDArray[np.void], rng: np.random.Generator, seed: int) -> Recording:
     """Curators draw radii generously or tightly, so shrink them to how the nuclei are packed."""
     last = truth[truth["t"] == truth["t"][-1]]
-    room = rng.uniform(0.34, 0.55) * float(np.median(nearest_others(places(last), 1)[0]))
+    room = rng.uniform(0.34, 0.55) * _spacing(last)
     truth["radius"] *= np.clip(room / np.median(last["radius"]), 0.3, 1)
     unit = float(np.median(truth["radius"]))
     corner = np.where(np.ptp(places(truth), axis=0) > 0, places(truth).min(axis=0) - 2 * unit, 0)

@@ -22,7 +22,7 @@ from livelineage.tracker.window.background import track_features
 from livelineage.tracker.window.layer import Layer
 from livelineage.tracker.window.review import SOON, review_features
 from livelineage.tracker.window.scoring import Evidence
-from livelineage.training.labels import Lineage, match
+from livelineage.training.labels import LONGEST_WAIT, Lineage, match
 from livelineage.training.lessons import Lesson, drop_idle_stand_ins, lesson_of
 
 
@@ -33,6 +33,8 @@ class Recording:
     images: NDArray[np.uint16]
     truth: NDArray[np.void]
     voxel_size: tuple[float, ...]
+    condensed: int = 0
+    """Frames before a division in which the chromatin is plainly condensed, if that is known."""
 
 
 @dataclass
@@ -41,6 +43,18 @@ class Episode:
 
     lessons: list[Lesson] = field(default_factory=list)
     examples: dict[str, list[tuple[Table, Table]]] = field(default_factory=dict)
+    nuclei: int = 0
+    """How many the tracker reported."""
+
+
+def examples(episodes: list[Episode], name: str) -> tuple[Table, Table, Table]:
+    """Features, labels and weights. A movie's total weight grows as the root of its size."""
+    movies = [episode.examples[name] for episode in episodes]
+    sizes = np.array([sum(len(features) for features, _ in movie) for movie in movies])
+    features, labels = (
+        np.concatenate([pair[i] for movie in movies for pair in movie]) for i in (0, 1)
+    )
+    return features, labels, np.repeat(1 / np.sqrt(sizes + 1000, dtype=np.float32), sizes)
 
 
 def play(
@@ -53,7 +67,7 @@ def play(
     pupil = _Pupil(recording, settings, models, preset)
     for image in recording.images:
         pupil.step(image)
-        pupil.note_review(pupil.layers[-2:], share=0.3)
+        pupil.note_review(pupil.layers[-2:], share=0.8)
     pupil.finish()
     drop_idle_stand_ins(pupil.episode.lessons)
     return pupil.episode
@@ -67,6 +81,7 @@ class _Pupil(Tracker):
         super().__init__(
             recording.voxel_size, settings=settings, device=device, models=models, preset=preset
         )
+        self._soon = min(max(recording.condensed, SOON), LONGEST_WAIT)
         self.episode, self.layers = Episode(), self._memory.layers
         self._lineage, self._rng = Lineage.of(recording.truth), np.random.default_rng(0)
 
@@ -88,6 +103,7 @@ class _Pupil(Tracker):
     def _commit(self, geometry: Geometry) -> FinalFrame:
         layer = self.layers[1]
         rows, lesson = np.flatnonzero(layer.picked), self.episode.lessons[layer.t]
+        self.episode.nuclei += len(rows)
         if len(rows):
             # Slivers of nuclei are neither debris nor examples of a nucleus.
             sliver = layer.nodes.traits[:, 3] < -1.5
@@ -111,11 +127,11 @@ class _Pupil(Tracker):
         linked = (parent >= 0) & ((parent == true_parent) | sister_stood_in)
         alone = (source < 0) & ~np.isin(true_parent, np.setdiff1d(self._identify(before), -1))
         divided = np.append(layer.graph.edges[:, 2] >= 0, False)[np.maximum(layer.ways[rows], -1)]
-        soon = lineage.waits[own] <= SOON
+        soon = lineage.waits[own] <= self._soon
         labels = table(
             known & (linked | alone),
             np.where(divided, known & linked & (lineage.ages[own] <= 1), np.nan),
-            np.where(layer.t + SOON <= lineage.t[-1], known & soon, np.nan),
+            np.where(layer.t + self._soon <= lineage.t[-1], known & soon, np.nan),
         )
         self._note("review", review_features(before, layers[1:], rows), labels)
 

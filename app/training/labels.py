@@ -11,6 +11,8 @@ from livelineage.tracker.segmentation.candidates import Candidates
 from livelineage.tracker.segmentation.view import View
 from livelineage.tracker.window.review import SOON
 
+LONGEST_WAIT = 12
+
 
 @dataclass(frozen=True)
 class Lineage:
@@ -43,7 +45,8 @@ class Lineage:
         for age in range(1, SOON + 1):
             young = going_on[ages[parents[going_on]] == age - 1]
             ages[young], sisters[young] = age, heirs[sisters[parents[young]]]
-            waits[parents[going_on[waits[going_on] == age]]] = age + 1
+        for wait in range(1, LONGEST_WAIT):
+            waits[parents[going_on[waits[going_on] == wait]]] = wait + 1
         centres = np.stack([truth[axis] for axis in "zyx"], 1)
         return cls(truth["t"], parents, centres, truth["radius"], sisters, ages, waits)
 

@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor
 from copy import deepcopy
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -17,20 +18,30 @@ from livelineage.classifiers.organism import Organism
 from livelineage.classifiers.preset import Preset
 from livelineage.classifiers.store import shipped_models
 from livelineage.errors import RunError
+from livelineage.naming import fit_atlas
 from livelineage.tracker.window.scoring import TERMS
-from livelineage.training.clips import Source, clip_of
-from livelineage.training.episodes import Episode, Recording, play
+from livelineage.training.clips import clip_of
+from livelineage.training.episodes import Episode, Recording, examples, play
 from livelineage.training.lessons import Lesson
 from livelineage.training.priors import fit_priors
-from livelineage.training.recipe import examples
 from livelineage.training.score import fit_score
+from livelineage.training.sources import Source
 
 _log = logging.getLogger(__name__)
 _WIDTHS = (32, 16)
 _EPOCHS = 12
 _LEAST_STEPS = 60
-_LEAST_FOUND = 0.4  # share of a clip's nuclei, below which it would teach nonsense
+_LEAST_FOUND = 0.4  # share of a clip's true or tracked nuclei, below which it would teach nonsense
 _HOPELESS = -16.0  # general score of a wrong edge that teaches nothing
+
+
+def learn_preset(sources: Sequence[Source], clips: int, folder: Path) -> Preset:
+    """The organism, and an atlas if the lineages have Sulston names."""
+    with threadpool_limits(1):
+        atlas = fit_atlas([source.lineage for source in sources])
+        return learn_organism(sources, clips, folder).added_to(
+            Preset("", {}).with_part("atlas", atlas)
+        )
 
 
 def learn_organism(sources: Sequence[Source], clips: int, folder: Path) -> Organism:
@@ -42,7 +53,7 @@ def learn_organism(sources: Sequence[Source], clips: int, folder: Path) -> Organ
     imaged = [source for source in sources if source.images]
     files = [folder / f"{seed}.npz" for seed in range(clips)]
     _log.info("%s %d clips", "Reading" if imaged else "Rendering", clips)
-    _in_parallel(partial(_record, imaged or sources), files)
+    _in_parallel(_record, files, cycle(imaged or sources))
     if imaged:
         organism = _tuned(organism, "appearance", files, rng)
     for some in (files[: clips // 2 + 1], files):
@@ -51,22 +62,24 @@ def learn_organism(sources: Sequence[Source], clips: int, folder: Path) -> Organ
     return _tuned(organism, "review", files, rng) if imaged else organism
 
 
-def _in_parallel(work: Callable[[Path], Episode | None], files: Iterable[Path]) -> list[Episode]:
+def _in_parallel(
+    work: Callable[..., Episode | None], *arguments: Iterable[object]
+) -> list[Episode]:
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
-        return [episode for episode in pool.map(work, files) if episode]
+        return [episode for episode in pool.map(work, *arguments) if episode]
 
 
-def _record(sources: Sequence[Source], file: Path) -> None:
+def _record(file: Path, source: Source) -> None:
     if not file.exists():
-        np.savez(file, allow_pickle=False, **to_arrays(clip_of(sources, int(file.stem))))
+        np.savez(file, allow_pickle=False, **to_arrays(clip_of(source, int(file.stem))))
 
 
 def _episodes(organism: Organism, files: list[Path], subject: str) -> list[Episode]:
     episodes = _in_parallel(partial(_episode, organism, subject), files)
     if 2 * len(episodes) < len(files):
         raise RunError(
-            "most nuclei of the lineages are not found in their images; check that both have the "
-            "same frames and voxel size, and that --channel shows the nuclei"
+            "the lineages do not fit their images; check that they follow all nuclei, that both "
+            "have the same frames and voxel size, and that --channel shows the nuclei"
         )
     return episodes
 
@@ -76,7 +89,8 @@ def _episode(organism: Organism, subject: str, file: Path) -> Episode | None:
         recording = from_arrays(Recording, dict(arrays))
     preset = organism.added_to(Preset("", {}))
     episode = play(recording, organism.models or shipped_models(), preset=preset)
-    if sum(lesson.picked.sum() for lesson in episode.lessons) < _LEAST_FOUND * len(recording.truth):
+    found = sum(lesson.picked.sum() for lesson in episode.lessons)
+    if found < _LEAST_FOUND * max(len(recording.truth), episode.nuclei):
         return None
     lessons = episode.lessons if subject == "score" else []
     return Episode(list(map(_lean, lessons)), {subject: episode.examples.get(subject, [])})

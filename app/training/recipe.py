@@ -16,7 +16,7 @@ from livelineage.classifiers.rusboost import fit_rusboost
 from livelineage.classifiers.store import Models
 from livelineage.tracker.segmentation.candidates import DEBRIS, NUCLEUS
 from livelineage.tracker.window.scoring import TERMS
-from livelineage.training.episodes import Episode
+from livelineage.training.episodes import Episode, examples
 from livelineage.training.score import fit_score
 from livelineage.training.starter import starter_models
 from livelineage.training.studio import Studio
@@ -65,16 +65,6 @@ class _Undiscerning:
         looks[plausible, NUCLEUS] += 5
         looks[plausible, DEBRIS] -= 5
         return looks
-
-
-def examples(episodes: list[Episode], name: str) -> tuple[Table, Table, Table]:
-    """Features, labels and weights. A movie's total weight grows as the root of its size."""
-    movies = [episode.examples[name] for episode in episodes]
-    sizes = np.array([sum(len(features) for features, _ in movie) for movie in movies])
-    features, labels = (
-        np.concatenate([pair[i] for movie in movies for pair in movie]) for i in (0, 1)
-    )
-    return features, labels, np.repeat(1 / np.sqrt(sizes + 1000, dtype=np.float32), sizes)
 
 
 def learn_appearance(episodes: list[Episode], models: Models, rng: np.random.Generator) -> Models:

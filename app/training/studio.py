@@ -33,7 +33,8 @@ class Studio:
             np.savez(path.with_suffix(".part.npz"), images=images, truth=np.concatenate(truth))
             path.with_suffix(".part.npz").replace(path)
         with np.load(path) as arrays:
-            return Recording(arrays["images"], arrays["truth"], movie.voxel_size)
+            condensed = int(np.ceil(0.7 * movie.biology.prophase))
+            return Recording(arrays["images"], arrays["truth"], movie.voxel_size, condensed)
 
     def episodes(
         self, seeds: Iterable[int], models: Models, subject: Subject, misjudged: float = 0.0

@@ -13,7 +13,7 @@ from livelineage.acquisition.readers import InputError, open_movie
 from livelineage.acquisition.stream import Frame, StreamInfo
 from livelineage.config import Config
 from livelineage.errors import ConfigError
-from livelineage.images import open_images
+from livelineage.images import RunImages
 from livelineage.recorder import Recorder
 from livelineage.tracker import Settings
 
@@ -57,9 +57,7 @@ def test_a_watched_folder_is_tracked_stopped_and_resumed(tmp_path, cli, spawn, m
         cli("replay", "grows", "--to", endpoint, "--name", "served", "--idle", 1)
     np.testing.assert_array_equal(masks_of(tmp_path / "run"), masks_of(tmp_path / "served"))
     assert Run(tmp_path / "run").info.state == "finished"
-    np.testing.assert_array_equal(
-        open_images(Run(tmp_path / "run").info, 0)[8].image, movie.images[8]
-    )
+    np.testing.assert_array_equal(RunImages(Run(tmp_path / "run"))[8].image, movie.images[8])
 
 
 def test_the_masks_of_a_skewed_stack_are_skewed(tmp_path, movie, device):

@@ -4,7 +4,7 @@ import numpy as np
 
 from livelineage.tracker.arrays import Floats, Ints, quantile, table
 from livelineage.tracker.device.kernel import compiled
-from livelineage.tracker.segmentation.candidates import MASS, MOTHER, NUCLEUS
+from livelineage.tracker.segmentation.candidates import LIGHT, MASS, MOTHER, NUCLEUS, VOLUME
 from livelineage.tracker.window.graph import Graph
 from livelineage.tracker.window.nodes import Nodes
 
@@ -17,7 +17,8 @@ JITTER = 16  # running means of the own move in radii, of the change in mass, an
 FLICKER = 17
 SOUNDNESS = 18
 TISSUE_MOVE = slice(19, 22)
-COLUMNS = 22
+LASTING = slice(22, 25)  # slow means of volume, peak and brightness, which outlast a slow prophase
+COLUMNS = 25
 
 
 def remember(
@@ -26,7 +27,7 @@ def remember(
     """The history of each node, given its sources' history and `expected` places."""
     carried = expected - before.centres
     history = np.zeros((len(nodes), COLUMNS))
-    history[:, USUAL] = nodes.measures
+    history[:, USUAL], history[:, LASTING] = nodes.measures, nodes.measures[:, VOLUME:LIGHT]
     history[:, MITOTIC] = nodes.looks[:, [MOTHER]]
     history[:, JITTER], history[:, FLICKER] = 0.3, 0.2
     history[:, SOUNDNESS] = nodes.looks[:, NUCLEUS]
@@ -50,6 +51,7 @@ _OWN, _USUAL, _NEWBORN, _MITOTIC, _TISSUE = (
 _RATES = np.full((3, COLUMNS), 0.25)
 _RATES[:, NEWBORN], _RATES[:, _MITOTIC] = (0.35, 0.06), 1
 _RATES[1, USUAL], _RATES[1, NEWBORN], _RATES[1, [JITTER, FLICKER]] = 1, 1, 0
+_RATES[:2, LASTING] = [[0.04], [1]]
 _RATES[2] = 0
 _RATES[:, OWN_MOVE] = _RATES[:, TISSUE_MOVE] = 1
 

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 from numpy import uint64
 
-from livelineage.tracker.arrays import Floats, Ints, norms, table
+from livelineage.tracker.arrays import Floats, Ints, norms, pick, quantile, table
 from livelineage.tracker.device.kernel import compiled
-from livelineage.tracker.segmentation.candidates import NUCLEUS, SEVERAL
+from livelineage.tracker.segmentation.candidates import LIGHT, NUCLEUS, SEVERAL, VOLUME
 from livelineage.tracker.window import history
 from livelineage.tracker.window.layer import Layer
 
 # Outputs of the review model.
 RIGHT_PARENT, TRUE_DAUGHTER, DIVIDES_SOON = range(3)
 SOON = 3  # frames
+_PEERS = 128  # nuclei that stand for a frame
 
 
 def review_features(before: Layer, layers: Sequence[Layer], rows: Ints) -> Floats:
@@ -51,7 +52,26 @@ def review_features(before: Layer, layers: Sequence[Layer], rows: Ints) -> Float
         history.summary(nodes, past),
         float(horizon),
         float(len(before.nodes) == 0),
+        _standing_out(layer, rows),
     )
+
+
+def _standing_out(layer: Layer, rows: Ints) -> Floats:
+    """How far some nodes have changed, lately and in the long run, against the other nuclei.
+
+    Chromatin that condenses by a third is noise in one movie and a sure sign in another.
+    """
+    peers = np.flatnonzero(layer.picked)
+    peers = peers[:: len(peers) // _PEERS + 1]
+    both = np.concatenate([peers, rows])
+    now, past = pick(layer.nodes.measures, both), pick(layer.history, both)
+    signs = table(
+        (now - past[:, history.USUAL])[:, :LIGHT], now[:, VOLUME:LIGHT] - past[:, history.LASTING]
+    )
+    count = len(peers)
+    signs -= quantile(signs[: count or 1], 0.5) * (count / (count + 2))
+    spreads = (count * quantile(np.abs(signs[: count or 1]), 0.5) + 0.15) / (count + 3) + 0.005
+    return table(np.arcsinh(signs[count:] / (2 * spreads)), np.log(spreads[None, :LIGHT]))
 
 
 def _logit(probability: Floats) -> Floats:

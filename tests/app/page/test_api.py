@@ -15,11 +15,11 @@ from livelineage import Run, RunError
 from livelineage.acquisition.stream import Frame, StreamInfo
 from livelineage.config import Config
 from livelineage.curation import Editor, Index, doubts
+from livelineage.images import ImageSource
 from livelineage.page import server as page_server
 from livelineage.page import tree
 from livelineage.page.address import listen
 from livelineage.page.api import Api
-from livelineage.page.saved import ImageSource
 from livelineage.previews import PREVIEWS, Album, Volume, previewer
 from livelineage.previews.album import AlbumWriter
 from livelineage.recorder import Recorder
