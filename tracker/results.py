@@ -24,7 +24,7 @@ NUCLEUS = np.dtype(
         ("intensity", np.float64),  # mean grey level above the nucleus's rim
         ("interpolated", np.bool_),  # not seen: this row bridges a gap
         ("division_confidence", np.float64),  # on both daughters' first rows; otherwise 0
-        ("divides_soon", np.float64),  # probability of dividing within the next three frames
+        ("divides_soon", np.float64),  # probability of condensing, or of dividing within 3 frames
     ]
 )
 

@@ -4,6 +4,7 @@ import logging
 from functools import cache
 from importlib.util import find_spec
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,20 +55,20 @@ def check_against_cpu(device: Device) -> None:
         raise DeviceError(f"{device.description} and the CPU disagree on a test volume")
 
 
-def warm_up(device: Device) -> None:
-    """Compile or load every kernel, so that no frame has to wait for one."""
-    _trial(device)
+def warm_up(device: Device, **options: Any) -> None:
+    """Compile or load every kernel that a `Tracker` with these options needs, ahead of time."""
+    _trial(device, **options)
     for kind, writable in product(KERNEL_TYPES, (True, False)):
         image = np.zeros((1, 8, 8), kind)
         image.flags.writeable = writable  # to numba, a read-only array is another type
         binned(device, load(image, np.ones(3)), image.shape)
 
 
-def _trial(device: Device) -> Floats:
+def _trial(device: Device, **options: Any) -> Floats:
     """Track three small frames, with a jump that calls for optical flow."""
     from livelineage.tracker.tracker import Tracker  # it imports this module
 
-    tracker = Tracker((1, 1, 1), device=device)
+    tracker = Tracker((1, 1, 1), device=device, **options)
     for shift in (0, 0, 9):
         volume = _trial_volume(shift)
         tracker.step(volume, channels=[volume])

@@ -17,6 +17,7 @@ from livelineage.cli.view import NoPageOption, PageOption, page_beside
 from livelineage.errors import RunError
 from livelineage.server import Server
 from livelineage.server.watchdog import Watchdog
+from livelineage.tracker.settings import Settings
 
 
 def serve(
@@ -57,7 +58,8 @@ def serve(
         if not no_page:
             running.enter_context(page_beside(server, out, page))
         say(f"Listening on {server.endpoint}", "bold")
-        tracker.warm_up(chosen)
+        sampling = Settings(window=settings.settings.window)  # without the crop
+        tracker.warm_up(chosen, settings=sampling, preset=settings.preset, masks=settings.masks)
         say("Ready.")
         watchdog.tell("READY=1")
         while not stop_requested():

@@ -3,7 +3,7 @@
 import numpy as np
 
 from livelineage.tracker.arrays import Ints
-from livelineage.tracker.device.kernel import compiled, inlined
+from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.sampler.problem import Problem
 
 RELINK = 0  # only edges around a node
@@ -16,7 +16,7 @@ KINDS = 6
 _MOST = 96  # nodes in a block
 
 
-@inlined
+@compiled
 def listed(lists: Ints, node: int) -> Ints:
     """One node's list."""
     return lists[lists[node] : lists[node + 1]]

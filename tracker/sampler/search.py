@@ -25,8 +25,6 @@ def search(layers: Sequence[Layer], moves: int, priors: Priors | None, clock: Cl
         return
     doubts = np.concatenate([np.zeros(len(layers[0].nodes)), *map(_doubts, layers[1:])])
     count = min(-(-moves // (ROUNDS * len(LADDER))), 2 * np.count_nonzero(doubts))
-    if not count:
-        return
     rng = np.random.default_rng([layers[0].t + 1, len(layers)])
     problem = _problem(layers, priors, clock)
     firsts = np.cumsum([0, *(len(layer.graph.edges) for layer in layers[1:])])
@@ -39,7 +37,8 @@ def search(layers: Sequence[Layer], moves: int, priors: Priors | None, clock: Cl
     )
     used = state[state[:, WAY] >= 0, WAY]
     state[problem.edges[used, 0], OUT] = used
-    anneal(problem, state, rng.choice(len(doubts), count, p=doubts / doubts.sum()), rng)
+    sites = np.searchsorted(np.cumsum(doubts), doubts.sum() * (1 - rng.random(count)) * (1 - 1e-9))
+    anneal(problem, state, sites, rng)
     for frame, (layer, first) in enumerate(zip(layers[1:], firsts, strict=False), 1):
         ways = state[problem.frames == frame, WAY]
         layer.ways = ways - first * (ways >= 0)
