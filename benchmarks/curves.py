@@ -13,7 +13,8 @@ from livelineage.classifiers.store import shipped_models
 from livelineage.tracker.arrays import sigmoid
 from livelineage.tracker.segmentation.candidates import NUCLEUS
 from livelineage.tracker.window.review import DIVIDES_SOON, RIGHT_PARENT, TRUE_DAUGHTER
-from livelineage.training.recipe import credulous, examples
+from livelineage.training.episodes import examples
+from livelineage.training.recipe import credulous
 from livelineage.training.studio import Studio, Subject
 
 FIRST_TEST_SEED = 200_000

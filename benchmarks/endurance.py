@@ -103,7 +103,7 @@ def disk(lab: Lab, frames: int = 60) -> None:
     small.mkdir()
     size = int(1.15 * frames * stack) + 2 * MB
     subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", small], check=True)
-    lab.callback(subprocess.run, ["umount", "--lazy", small])
+    lab.callback(subprocess.call, ["umount", "--lazy", small])
     file, images = lab.folder / "plan.toml", small / "images"
     times = {"duration_s": 300 * (frames - 1), "timeout_s": 0.5}
     file.write_text(PLAN.format(images=images, endpoint=lab.endpoint, **times), "utf-8")

@@ -76,8 +76,8 @@ def kills(lab: Lab, rng: Rng, count: int, frames: int) -> None:
         runs += 1
         run, served = lab.folder / "runs" / f"run-{runs}", runs % 3 != 1
         options = "--to", lab.endpoint, "--name", run.name, "--timeout", 600, "--rate", 40
-        line = ("replay", *MOVIE, *options) if served else ("track", *MOVIE, "--out", run)
-        line += () if served else ("--device", "cpu")
+        local = "--out", run, "--device", "cpu"
+        line = ("replay", *MOVIE, *options) if served else ("track", *MOVIE, *local)
         client, share = lab.start(*line), done.total() + max(count // 3, 1)
         while done.total() < min(count, share) and await_moment(
             rng, partial(newest, run), client, min(2, frames / 100)
@@ -165,8 +165,8 @@ def links(lab: Lab, rng: Rng, count: int, frames: int) -> None:
         runs += 1
         run = lab.folder / "runs" / f"run-{runs}"
         options = "--to", lab.endpoint, "--key", "keys/microscope.key", "--name", run.name
-        options += "--timeout", "600", "--rate", "20"
-        client = lab.start("replay", *MOVIE, *options, within=within[here])
+        pace = "--timeout", "600", "--rate", "20"
+        client = lab.start("replay", *MOVIE, *options, *pace, within=within[here])
         while done.total() < count and await_moment(rng, partial(newest, run), client, 0.3):
             fault, host = str(rng.choice(list(FAULTS))), str(rng.choice(list(hosts)))
             do(host, FAULTS[fault][0])

@@ -93,8 +93,8 @@ class Window(_Section):
 
     lag: Annotated[int, Field(ge=0, le=MOST_LAG)] = 5
     """Frames for which a result stays provisional."""
-    max_gap: Annotated[int, Field(ge=0, le=20)] | None = None
-    """Most frames in a row that a track may bridge without being seen: 3, or 12 with a preset."""
+    max_gap: Annotated[int, Field(ge=0, le=100)] | None = None
+    """Most frames in a row that a track may bridge without being seen: 3, or 40 with a preset."""
     divisions: bool = True
     """Look for divisions."""
     moves: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
@@ -102,7 +102,7 @@ class Window(_Section):
 
     def resolved(self, preset: bool) -> Self:
         """A copy with nothing unset. Only a preset's evidence carries a gap beyond the lag."""
-        gap = (12 if preset else 3) if self.max_gap is None else self.max_gap
+        gap = (40 if preset else 3) if self.max_gap is None else self.max_gap
         gap = gap if preset and self.lag else min(gap, self.lag)
         moves = 1000 * preset if self.moves is None else self.moves
         return self.model_copy(update={"max_gap": gap, "moves": moves})

@@ -249,15 +249,14 @@ class Tracker:
             np.array([motion.quality, motion.death_share, motion.flow_used]),
         )
         features = node_features(step, found, motion)
-        scoring, terms = (
-            (self.device, self._models, step, before.graph, features, self._window),
-            None,
-        )
+        terms = None
         if self._organism:
             if before.prior:
                 memory.clock.advance(self._organism.priors, memory.interval_s)
             terms = Terms(self.device, self._organism, memory.clock, step, before, found)
-        nodes, graph, evidence = connect(*scoring, terms) if terms else connect(*scoring)
+        nodes, graph, evidence = connect(
+            self.device, self._models, step, before.graph, features, self._window, terms
+        )
         past = remember(nodes, graph, before.nodes, before.history, step.expected, view.radii)
         memory.layers.append(Layer.of(before.t + 1, nodes, graph, past, view.radii, offset))
         memory.spreads = step.usual[1]

@@ -141,7 +141,7 @@ def _corners(points: Values) -> Rows:
         directions = even_directions(_MAX_CORNERS)[:, -points.shape[1] :] / points[rows].std(axis=0)
         extremes: Rows = (directions @ points[rows].T).argmax(axis=1)
         rows = rows[np.unique(extremes)]
-    return rows
+    return np.asarray(rows)
 
 
 def even_directions(count: int) -> Values:

@@ -1,5 +1,6 @@
 """Lines of text from columns, without a Python step for each nucleus."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,7 +27,7 @@ def lines(*parts: Part) -> bytes:
     return bytes(compute.binary_join(whole, "")[0].as_buffer())
 
 
-def attributes(values: dict[str, Part]) -> list[Part]:
+def attributes(values: Mapping[str, Part]) -> list[Part]:
     """The parts of XML attributes, each after a space. Text must be `escaped` already."""
     return [part for key, value in values.items() for part in (f' {key}="', value, '"')]
 

@@ -76,7 +76,7 @@ class Atlas:
 
     def timeliness(self, cells: Ints, stage: Floats | float) -> Floats:
         """The logarithm of that, but never so low that timing alone rules a cell out."""
-        return np.log(self.alive(cells, stage) + ILL_TIMED)
+        return np.asarray(np.log(self.alive(cells, stage) + ILL_TIMED))
 
     def at(self, stage: float) -> Floats:
         """Each cell's place: before its birth by its mother, afterwards amid its daughters."""
@@ -91,7 +91,7 @@ class Atlas:
 
     def fit(self, cells: Ints, errors: Floats, stage: float) -> Floats:
         """The log odds of those places over anywhere. A cell that is far off costs little."""
-        return np.logaddexp(self.place_score(cells, errors, stage) - _ANYWHERE, -1)
+        return np.asarray(np.logaddexp(self.place_score(cells, errors, stage) - _ANYWHERE, -1))
 
     def axis_score(self, cells: Ints, directions: Floats) -> Floats:
         """The log density of being born in these directions from the sister."""

@@ -46,7 +46,8 @@ class Beliefs:
         keys = np.concatenate([part.keys for part in parts])
         weights = np.concatenate([part.weights for part in parts])
         keys, where = np.unique(keys[weights > 0], return_inverse=True)
-        return Beliefs(keys >> 32, keys & 0xFFFFFFFF, np.bincount(where, weights[weights > 0]))
+        totals = np.asarray(np.bincount(where, weights[weights > 0]), float)
+        return Beliefs(keys >> 32, keys & 0xFFFFFFFF, totals)
 
 
 def exclusive(atlas: Atlas, rows: Ints, cells: Ints, weights: Floats) -> Floats:

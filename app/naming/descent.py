@@ -61,6 +61,8 @@ def nearby(
     share = freshness[cells] * (1 - _FAR)
     weights = presence[cells] * (share * recent + (1 - share) * usual)
     totals = np.bincount(rows, weights, len(spots)) + _STRANGER
-    nobody = np.arange(len(spots)), np.full(len(spots), NOBODY), _STRANGER / totals
-    parts = zip((rows, cells, weights / totals[rows]), nobody, strict=True)
-    return Beliefs(*map(np.concatenate, parts))
+    return Beliefs(
+        np.concatenate([rows, np.arange(len(spots))]),
+        np.concatenate([cells, np.full(len(spots), NOBODY)]),
+        np.concatenate([weights / totals[rows], _STRANGER / totals]),
+    )

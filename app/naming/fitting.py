@@ -71,7 +71,6 @@ def fit_atlas(lineages: Sequence[NDArray[np.void]]) -> dict[str, NDArray[Any]]:
     timed = Atlas(np.array(names), mothers, ends, end_spreads, *[np.zeros(0)] * 5)
 
     atlas = _average([embryos[model]], timed)
-    hands = np.ones(len(embryos))
     for _ in range(3):
         posed, hands = map(list, zip(*(_posed(embryo, atlas) for embryo in embryos), strict=True))
         atlas = _average(posed, timed)
@@ -209,7 +208,7 @@ def _place_spreads(embryos: Sequence[_Embryo], atlas: Atlas) -> Floats:
             if len(cells := np.flatnonzero(~np.isnan(points[:, 0]))):
                 off = points[cells] - atlas.at(stage)[cells]
                 error[cells] = off - local_shifts(points[cells], off, np.ones(len(cells)))
-        row[: errors.shape[1]] = _mean(errors[..., None] * errors[..., None, :])
+        row[: embryo.points.shape[1]] = _mean(errors[..., None] * errors[..., None, :])
     pooled = np.nanmean(np.trace(squares, axis1=2, axis2=3)) / 3 * np.eye(3)
     if len(embryos) < _PRIOR:  # so few embryos lie too near their own mean
         pooled += np.eye(3) / len(embryos)

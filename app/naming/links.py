@@ -39,8 +39,8 @@ def link(frames: Sequence[Nuclei], minutes: float) -> Links:
         division_trust = np.maximum(division_trust, divided * _CERTAIN)
         rows = np.append(rows_of(before["id"], after["parent_id"]), -1)[rows]
     family = np.bincount(rows + 1)[rows + 1] * (rows >= 0)
-    pairs = np.flatnonzero(family == 2)
-    pairs = pairs[np.argsort(rows[pairs], kind="stable")].reshape(-1, 2)
+    born = np.flatnonzero(family == 2)
+    pairs = born[np.argsort(rows[born], kind="stable")].reshape(-1, 2)
     sisters = np.full(size, -1)
     sisters[pairs] = pairs[:, ::-1]
     trust *= np.select([family == 0, family > 2], [0, 0.5], 1)

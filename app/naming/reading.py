@@ -94,7 +94,9 @@ def _clock(
     """The stage that suits the pace so far and the cells that are there; `pace`; `watched`."""
     passed, born = old.pace * links.minutes, links.sisters >= 0
     # Divisions may move the stage by a minute or so even if the clock says that none has passed.
-    spread = np.sqrt(0.7 * max(passed, born.any()) + passed**2 * 10 / (10 + old.watched * old.pace))
+    spread = np.sqrt(
+        0.7 * max(passed, float(born.any())) + passed**2 * 10 / (10 + old.watched * old.pace)
+    )
     steps = np.linspace(-5, 5, 21)
     stages = old.stage + passed + spread * steps
     cells = np.where(born, atlas.daughters[cells].clip(0), cells)

@@ -24,6 +24,11 @@ class Lesson:
     picked: Flags
     right: dict[str, Flags]
 
+    @property
+    def endless(self) -> Ints:
+        """Above 0 for the nodes at which no track can end: stand-ins, without an organism."""
+        return self.gaps * (not self.evidence.offsets)
+
 
 def lesson_of(
     layer: Layer, evidence: Evidence, matched: Match, lineage: Lineage, before: Lesson | None
@@ -36,6 +41,8 @@ def lesson_of(
     if before:
         gap_edges = evidence.edges["gap"]
         stray[gap_edges[:, 1]] = before.stray[gap_edges[:, 0]]
+        if evidence.offsets:
+            _keep_hosts(lineage, layer, before, nuclei, partners)
         _label_stand_ins(lineage, layer, before, gap_edges, nuclei, partners)
         sources = _true_sources(lineage, before, nuclei)
         for name, edges in evidence.edges.items():
@@ -52,6 +59,21 @@ def _true_sources(lineage: Lineage, before: Lesson, nuclei: Ints) -> Ints:
     homes[-1] = -1
     parents = np.where(nuclei >= 0, lineage.parents[nuclei], -1)
     return np.array([homes.get(int(parent), -1) for parent in parents], np.int64)
+
+
+def _keep_hosts(
+    lineage: Lineage, layer: Layer, before: Lesson, nuclei: Ints, partners: Ints
+) -> None:
+    """A region that holds two nuclei stays with the one that it stood for a frame ago."""
+    shown = before.nuclei[(before.nuclei >= 0) & (before.gaps == 0)]
+    rows = np.flatnonzero((lineage.t == layer.t) & np.isin(lineage.parents, shown))
+    emerged = np.flatnonzero((nuclei >= 0) & (partners < 0) & ~np.isin(nuclei, rows))
+    for row in np.setdiff1d(rows, np.append(nuclei, partners)):
+        misses = np.linalg.norm(
+            (layer.nodes.centres[emerged] - lineage.centres[row]) / layer.radii, axis=1
+        )
+        if len(emerged) and misses.min() < 1:
+            nuclei[emerged[misses.argmin()]], emerged = row, np.delete(emerged, misses.argmin())
 
 
 def _label_stand_ins(
@@ -80,7 +102,7 @@ def _keep_one_way_out(edges: dict[str, Ints], right: dict[str, Flags], sources: 
 
 
 def drop_idle_stand_ins(lessons: list[Lesson]) -> None:
-    """A stand-in belongs to the true lineage only between two sightings."""
+    """A true stand-in follows a sighting and, unless it may end, leads to another."""
     previous: Lesson | None = None
     for lesson in lessons:
         arrived = np.zeros(len(lesson.picked), bool)
@@ -94,5 +116,5 @@ def drop_idle_stand_ins(lessons: list[Lesson]) -> None:
         left = np.zeros(len(lesson.picked), bool)
         for name, edges in later.evidence.edges.items():
             left[edges[later.right[name], 0]] = True
-        lesson.picked &= left | (lesson.gaps == 0)
+        lesson.picked &= left | (lesson.endless == 0)
         lesson.right["gap"] &= lesson.picked[lesson.evidence.edges["gap"][:, 1]]

@@ -188,7 +188,8 @@ def _divisions(specimen: _Specimen, stride: int) -> tuple[Floats, Floats, Floats
 
 def _cores(knots: Floats, specimens: list[_Specimen]) -> Floats:
     """The soft core is the closest hundredth of the spacings, and the hard one half the least."""
-    stages, spacings = [np.zeros(1)], [np.ones(1)]
+    stages: list[Floats] = [np.zeros(1)]
+    spacings = [np.ones(1)]
     for specimen in specimens:
         centres, own = places(specimen.rows), specimen.stages
         for rows in np.split(np.arange(len(own)), np.flatnonzero(np.diff(specimen.frames)) + 1):

@@ -51,7 +51,7 @@ def _graphs(lessons: list[Lesson], scores: dict[str, list[Floats]]) -> list[Grap
     for t, lesson in enumerate(lessons):
         edges = lesson.evidence.edges
         if t:
-            graphs[-1].ends = end_odds(scores["end"][t], lessons[t - 1].gaps)
+            graphs[-1].ends = end_odds(scores["end"][t], lessons[t - 1].endless)
         seen = seen_graph(
             lesson.parents[lesson.gaps == 0],
             scores["node"][t],
@@ -79,6 +79,6 @@ def _gradients(lessons: list[Lesson], graphs: list[Graph], t: int) -> dict[str, 
     if t:
         ended = lessons[t - 1].picked.copy()
         ended[edges[right, 0]] = False
-        end = ((graphs[t - 1].beliefs[:, 2] - ended) * (lessons[t - 1].gaps == 0))[:, None]
+        end = ((graphs[t - 1].beliefs[:, 2] - ended) * (lessons[t - 1].endless == 0))[:, None]
     gap = np.hstack([gap, picks[~seen, None] * last])
     return {"node": node, "link": link, "division": division, "end": end, "gap": gap}

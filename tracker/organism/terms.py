@@ -43,6 +43,7 @@ from livelineage.tracker.window.step import Step
 _NEIGHBOURS = 10
 _CERTAIN = 5.0  # log-odds of being a nucleus from which a lone region needs no more evidence
 _IMPOSSIBLE = -22.0  # score of an edge that nothing will raise
+_UNSEEN_END = -6.0  # the general models never end a stand-in
 
 
 class Terms:
@@ -83,7 +84,9 @@ class Terms:
             offsets[:, 0] += self._timing[edges[:, 0], DIVISION]
         else:
             own = self._sources[source]
-            offsets[:, 0] += self._timing[:, DEATH] if name == "end" else 0
+        if name == "end":
+            offsets[self._step.sources.gaps > 0] = _UNSEEN_END
+            offsets[:, 0] += self._timing[:, DEATH]
         features = table(scores[rows].clip(-15, 15), own, self._setting)
         self.features[name] = np.zeros((len(scores), features.shape[1]), np.float16)
         self.features[name][rows], self.offsets[name] = features.clip(-99, 99), offsets.copy()

@@ -24,7 +24,7 @@ def search(layers: Sequence[Layer], moves: int, priors: Priors | None, clock: Cl
     if not moves:
         return
     doubts = np.concatenate([np.zeros(len(layers[0].nodes)), *map(_doubts, layers[1:])])
-    count = min(-(-moves // (ROUNDS * len(LADDER))), 2 * np.count_nonzero(doubts))
+    count = min(-(-moves // (ROUNDS * len(LADDER))), 2 * int(np.count_nonzero(doubts)))
     rng = np.random.default_rng([layers[0].t + 1, len(layers)])
     problem = _problem(layers, priors, clock)
     firsts = np.cumsum([0, *(len(layer.graph.edges) for layer in layers[1:])])

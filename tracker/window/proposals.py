@@ -23,13 +23,15 @@ from livelineage.tracker.window.nodes import Nodes
 from livelineage.tracker.window.step import Step
 
 _DIVISIONS = 5  # kept for each mother
+_INSIDE, _BESIDE = 0.7, 1.6  # radii between a hidden nucleus and the one that hides it
+_PULL = 0.4
 
 
 def links(step: Step) -> tuple[Ints, Floats]:
     """Edges from each source to the targets near it."""
     distances, found = step.nearby
     common, spreads = (part.astype(np.float32) for part in step.usual)
-    reach = 1.6 + 3 * np.hypot(spreads[2], spreads[3]) + 0.7 * step.sources.gaps
+    reach = 1.6 + 3 * np.hypot(spreads[2], spreads[3]) + 0.7 * step.sources.gaps.clip(max=4)
     reach = np.maximum(reach, np.minimum(step.likeliest[0] + 0.1, 8))
     slots = np.flatnonzero((found >= 0) & (distances < reach[:, None]))
     source, target = slots // found.shape[1], found.take(slots)
@@ -153,9 +155,13 @@ def ends(device: Device, step: Step) -> Floats:
     )
 
 
-def stand_ins(step: Step, lost: Ints) -> Nodes:
-    """Copies of lost sources at their expected places."""
+def stand_ins(step: Step, lost: Ints, *, hidden: bool) -> Nodes:
+    """Copies of lost sources at their expected places; if `hidden`, drawn to a nucleus there."""
     places = step.expected[lost]
+    distance, host = (part[lost] for part in step.likeliest)
+    near = np.flatnonzero((distance > _INSIDE) & (distance < _BESIDE) & hidden)
+    pull = _PULL * (1 - _INSIDE / distance[near, None])
+    places[near] += pull * (step.targets.centres[host[near]] - places[near])
     return replace(
         step.sources.take(lost),
         parents=np.full(len(lost), -1),

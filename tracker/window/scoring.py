@@ -67,22 +67,28 @@ def connect(
     earlier: Graph,
     node_features: Floats,
     settings: Window,
-    amend: Amendment = lambda _name, _edges, scores: scores,
+    amend: Amendment | None = None,
 ) -> tuple[Nodes, Graph, Evidence]:
-    """Return the new frame's nodes, stand-ins included, and graph. Sets `earlier`'s ends."""
+    """Return the new frame's nodes, stand-ins included, and graph. Sets `earlier`'s ends.
+
+    An organism's amendment can tell a hidden nucleus from a dead one. So its stand-ins need not be
+    seen again, and they keep to the nucleus that hides them.
+    """
     sources = step.sources
     features = {"node": node_features, "end": proposals.ends(device, step)}
     edges = {}
     edges["link"], features["link"] = proposals.links(step)
     edges["division"], features["division"] = proposals.divisions(step, wanted=settings.divisions)
 
+    general: dict[str, Floats] = {}
+
     def judge(name: str) -> Floats:
-        scores = by_rows(getattr(models, name), features[name])
-        return amend(name, edges.get(name, edges["link"][:0]), scores)
+        scores = general[name] = by_rows(getattr(models, name), features[name])
+        return amend(name, edges.get(name, edges["link"][:0]), scores) if amend else scores
 
     scores = [judge("link")[:, 0], judge("division")[:, 0]]
     end_scores = judge("end")
-    earlier.ends = end_odds(end_scores, sources.gaps)
+    earlier.ends = end_odds(end_scores, sources.gaps * (not amend))
     both = np.concatenate([edges["link"], edges["division"]])
     graph = seen_graph(
         step.targets.parents,
@@ -93,7 +99,8 @@ def connect(
     )
 
     # To see which sources are lost, stand-ins may end for now: the next stand-in is not there yet.
-    ends, earlier.ends = earlier.ends, np.where(sources.gaps > 0, 1e-2, earlier.ends)
+    ends = earlier.ends
+    earlier.ends = np.maximum(ends, np.where(sources.gaps > 0, 1e-2, odds_of(general["end"][:, 0])))
     incoming = earlier.messages.copy()
     propagate([earlier, graph], 2)
     earlier.ends, earlier.messages = ends, incoming
@@ -111,7 +118,8 @@ def connect(
         gap_scores[:, 0] = np.maximum(gap_scores[:, 0], end_scores[rows, 0]) + _BLANK_BONUS
     graph = graph.joined(gap_graph(edges["gap"], gap_scores))
     propagate([earlier, graph], 2)
-    return step.targets.joined(proposals.stand_ins(step, rows)), graph, Evidence(features, edges)
+    stand_ins = proposals.stand_ins(step, rows, hidden=bool(amend))
+    return step.targets.joined(stand_ins), graph, Evidence(features, edges)
 
 
 def _is_blank(step: Step) -> bool:

@@ -31,10 +31,10 @@ def solve(layers: list[Layer], improve: Callable[[], None], *, closing: bool = F
     improve()
     for layer in layers[1:]:
         layer.sources = np.append(layer.graph.edges[:, 0], -1)[np.maximum(layer.ways, -1)]
-    # A stand-in that leads nowhere bridges nothing.
+    # A stand-in that leads nowhere bridges nothing, unless an organism's priors vouch for it.
     continued = np.zeros(0, np.int64)
     for layer in reversed(layers[1:]):
-        if closing or layer is not layers[-1]:
+        if (closing or layer is not layers[-1]) and not layer.prior:
             idle = layer.nodes.gaps > 0
             idle[continued] = False
             layer.ways[idle], layer.sources[idle] = UNUSED, -1
