@@ -8,13 +8,14 @@ import typer
 from livelineage.archive import key_of
 from livelineage.classifiers.preset import PresetError
 from livelineage.cli import options
-from livelineage.cli.console import show_run, warn
+from livelineage.cli.console import say, show_run, warn
 from livelineage.cli.recording import record_with_progress
 from livelineage.cli.signals import stop_requests
 from livelineage.errors import RunError
 from livelineage.images import ImageSource, RunImages
 from livelineage.recorder import Recorder
-from livelineage.refinement import MOVES, Retake, thorough
+from livelineage.refinement.mending import mend
+from livelineage.refinement.retake import MOVES, Retake, thorough
 from livelineage.store import Run
 
 
@@ -47,6 +48,7 @@ def refine(
         retake, chosen = Retake(original, saved), options.open_device(device)
         recorder = Recorder(out, retake.info, config, chosen, key=key_of(retake))
         record_with_progress(retake, recorder, stop_requested)
+        say(f"Joined {mend(Run(out), config.preset)} track(s) across long gaps.")
     show_run(Run(out))
     if original.overlay().reshaped:
         warn(f"Your edits stay with {run}: the new run is automatic.")

@@ -30,7 +30,7 @@ def train(
     position: options.Position = None,
     clips: Annotated[
         int, typer.Option(metavar="N", min=2, max=1000, help="Short movies to learn from.")
-    ] = 128,
+    ] = 64,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE.npz.")] = False,
 ) -> None:
     """Learn an organism from curated lineages, for --preset."""

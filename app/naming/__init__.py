@@ -2,6 +2,6 @@
 
 from livelineage.naming.fitting import fit_atlas
 from livelineage.naming.namer import Namer
-from livelineage.naming.replay import name_lineage
+from livelineage.naming.replay import name_lineage, named
 
-__all__ = ["Namer", "fit_atlas", "name_lineage"]
+__all__ = ["Namer", "fit_atlas", "name_lineage", "named"]

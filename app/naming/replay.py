@@ -1,6 +1,6 @@
 """Names a lineage that is already complete."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,20 @@ def name_lineage(lineage: Nuclei, atlas: Mapping[str, NDArray[Any]], lag: int = 
         rows[key] = np.nan_to_num(lineage[key], nan=1) if key in stated else 1
     starts = np.flatnonzero(np.diff(rows["t"], prepend=np.inf))
     times = lineage["time_s"][starts] if "time_s" in stated else np.full(len(starts), np.nan)
-    frames = np.split(rows, starts)[1:]
-    for i, (nuclei, time_s) in enumerate(zip(frames, times.tolist(), strict=True)):
-        final = [frames[i - lag]] if i >= lag else []
-        namer.step(nuclei, final, None if np.isnan(time_s) else time_s)
-    namer.finish(frames[max(len(frames) - lag, 0) :])
+    seconds = [None if np.isnan(each) else each for each in times.tolist()]
+    list(named(np.split(rows, starts)[1:], seconds, namer, lag))
     return rows[[key for key, _ in namer.fields]]
+
+
+def named(
+    frames: Iterable[Nuclei], times_s: Iterable[float | None], namer: Namer, lag: int = 5
+) -> Iterator[Nuclei]:
+    """The same frames, each once the namer has filled in its `fields`."""
+    waiting: list[Nuclei] = []
+    for nuclei, time_s in zip(frames, times_s, strict=True):
+        waiting.append(nuclei)
+        final = [waiting.pop(0)] if len(waiting) > lag else []
+        namer.step(nuclei, final, time_s)
+        yield from final
+    namer.finish(waiting)
+    yield from waiting

@@ -2,8 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,14 +12,14 @@ import tifffile
 from numpy.typing import NDArray
 
 from livelineage.acquisition.notes import Note
-from livelineage.acquisition.tables import pack
+from livelineage.acquisition.tables import pack, unpack
 from livelineage.classifiers.preset import Preset
 from livelineage.errors import PausedError, RunError
 from livelineage.store import checkpoint, schema
 from livelineage.store.checkpoint import Arrays, Progress
 from livelineage.store.claim import Claim
 from livelineage.store.database import connect
-from livelineage.tracker.results import FinalFrame, FrameResult
+from livelineage.tracker.results import FinalFrame, FrameResult, Nuclei
 
 
 class RunWriter:
@@ -108,7 +108,7 @@ class RunWriter:
                 "INSERT OR REPLACE INTO provisional VALUES (?, ?, ?)",
                 (position, int(result.t), pack(result.nuclei)),
             )
-            self._insert_final(position, result.final)
+            _insert_final(self._db, position, result.final)
 
     def note(self, note: Note) -> None:
         """Store a trigger or an incident. Storing one again changes nothing."""
@@ -124,7 +124,7 @@ class RunWriter:
     def flush(self, position: int, frames: Iterable[FinalFrame]) -> None:
         """Store the frames that were still provisional when the movie ended."""
         with self._storing(), self._db:
-            self._insert_final(position, frames)
+            _insert_final(self._db, position, frames)
             self._db.execute("DELETE FROM provisional WHERE position = ?", (position,))
 
     def close(self, *, discard: bool = False) -> None:
@@ -181,11 +181,25 @@ class RunWriter:
         rows = [(key, json.dumps(value)) for key, value in info.items()]
         self._db.executemany("INSERT OR REPLACE INTO run VALUES (?, ?)", rows)
 
-    def _insert_final(self, position: int, frames: Iterable[FinalFrame]) -> None:
-        for frame in frames:
-            parents = frame.nuclei["parent_id"][frame.nuclei["parent_id"] >= 0]
-            counts = len(frame.nuclei), len(parents), len(parents) - len(np.unique(parents))
-            self._db.execute(
-                "INSERT INTO nuclei VALUES (?, ?, ?, ?, ?, ?)",
-                (position, int(frame.t), *counts, pack(frame.nuclei)),
-            )
+
+def rewrite_nuclei(folder: Path, change: Callable[[Iterator[Nuclei]], Iterable[Nuclei]]) -> None:
+    """Replace every final frame of a closed run by what `change` makes of it, or else none."""
+    try:
+        with closing(connect(folder / schema.DATABASE, "rw")) as db, db:
+            keys = db.execute("SELECT position, t FROM nuclei ORDER BY t").fetchall()
+            select = "SELECT npy FROM nuclei WHERE position = ? AND t = ?"
+            stored = (unpack(db.execute(select, key).fetchone()[0]) for key in keys)
+            for (position, t), nuclei in zip(keys, change(stored), strict=True):
+                _insert_final(db, position, [FinalFrame(t, nuclei, np.zeros(0))])
+    except sqlite3.Error as error:
+        raise RunError(f"cannot write to {folder}: {error}") from error
+
+
+def _insert_final(db: sqlite3.Connection, position: int, frames: Iterable[FinalFrame]) -> None:
+    for frame in frames:
+        parents = frame.nuclei["parent_id"][frame.nuclei["parent_id"] >= 0]
+        counts = len(frame.nuclei), len(parents), len(parents) - len(np.unique(parents))
+        db.execute(
+            "INSERT OR REPLACE INTO nuclei VALUES (?, ?, ?, ?, ?, ?)",
+            (position, int(frame.t), *counts, pack(frame.nuclei)),
+        )

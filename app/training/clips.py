@@ -84,7 +84,7 @@ def _truth(rows: Lineage, first: int) -> NDArray[np.void]:
 def _rendered(truth: NDArray[np.void], rng: np.random.Generator, seed: int) -> Recording:
     """Curators draw radii generously or tightly, and later stages are more crowded: vary that."""
     last = truth[truth["t"] == truth["t"][-1]]
-    room = rng.uniform(0.38, 0.62) * _spacing(last)
+    room = rng.uniform(0.35, 0.6) * _spacing(last)
     truth["radius"] *= np.clip(room / np.median(last["radius"]), 0.3, 1.4)
     unit = float(np.median(truth["radius"]))
     corner = np.where(np.ptp(places(truth), axis=0) > 0, places(truth).min(axis=0) - 2 * unit, 0)

@@ -29,8 +29,8 @@ from livelineage.training.sources import Source
 
 _log = logging.getLogger(__name__)
 _WIDTHS = (32, 16)
-_EPOCHS = 12
-_LEAST_STEPS = 60
+_STEPS = 256  # with more, or with a second round, the weighers learn the simulator's quirks
+_MOST_EPOCHS = 20
 _LEAST_FOUND = 0.4  # share of a clip's true or tracked nuclei, below which it would teach nonsense
 _HOPELESS = -16.0  # general score of a wrong edge that teaches nothing
 
@@ -56,9 +56,8 @@ def learn_organism(sources: Sequence[Source], clips: int, folder: Path) -> Organ
     _in_parallel(_record, files, cycle(imaged or sources))
     if imaged:
         organism = _tuned(organism, "appearance", files, rng)
-    for some in (files[: clips // 2 + 1], files):
-        _log.info("Weighing the priors on %d clips", len(some))
-        organism = _weighed(organism, _episodes(organism, some, "score"), rng)
+    _log.info("Weighing the priors")
+    organism = _weighed(organism, _episodes(organism, files, "score"), rng)
     return _tuned(organism, "review", files, rng) if imaged else organism
 
 
@@ -107,13 +106,12 @@ def _lean(lesson: Lesson) -> Lesson:
 
 def _weighed(organism: Organism, episodes: list[Episode], rng: np.random.Generator) -> Organism:
     movies = [episode.lessons for episode in episodes]
-    networks = dict(zip(TERMS, deepcopy(organism.weighers), strict=False))
-    for name in TERMS[len(networks) :]:
-        evidence = [lesson.evidence for movie in movies for lesson in movie]
+    evidence, networks = [lesson.evidence for movie in movies for lesson in movie], {}
+    for name in TERMS:
         sample = np.concatenate([each.features[name][::5] for each in evidence])
         sample = np.vstack([sample, np.zeros(sample.shape[1])]).astype(np.float32)
         networks[name] = untrained(sample, (*_WIDTHS, evidence[0].offsets[name].shape[1]), rng)
-    fit_score(networks, movies, max(_EPOCHS, _LEAST_STEPS // len(movies)), rng)
+    fit_score(networks, movies, min(-(-_STEPS // len(movies)), _MOST_EPOCHS), rng)
     return replace(organism, weighers=tuple(networks.values()))
 
 

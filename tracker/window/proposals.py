@@ -158,7 +158,7 @@ def ends(device: Device, step: Step) -> Floats:
 def stand_ins(step: Step, lost: Ints, *, hidden: bool) -> Nodes:
     """Copies of lost sources at their expected places; if `hidden`, drawn to a nucleus there."""
     places = step.expected[lost]
-    distance, host = (part[lost] for part in step.likeliest)
+    distance, host = step.likeliest[0][lost], step.likeliest[1][lost]
     near = np.flatnonzero((distance > _INSIDE) & (distance < _BESIDE) & hidden)
     pull = _PULL * (1 - _INSIDE / distance[near, None])
     places[near] += pull * (step.targets.centres[host[near]] - places[near])

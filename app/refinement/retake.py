@@ -25,6 +25,8 @@ class Retake:
         info, self._timeline, self._images = run.info, run.timeline(), images
         if info.state == "running":
             raise RunError(f"{run.folder} has not ended; stop it, or resume it if it was killed")
+        if info.skipped:
+            raise RunError(f"{run.folder} lost frames that its images have; track those anew")
         self[len(self) - 1]  # the wrong images are refused before the work, not after it
         self.notes = images.movie.notes
         own = {

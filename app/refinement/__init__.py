@@ -1,0 +1,1 @@
+"""Tracks a finished run again with more hindsight."""
