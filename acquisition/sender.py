@@ -112,7 +112,7 @@ class Sender:
         self.key = key
         self._lock = threading.Lock()
         self._first_skip = ""
-        self._closed = False
+        self._ended = self._closed = False
         socket, self._waker = connect(endpoint, protocol.MAX_HEADER_BYTES, key), Waker()
         self._outbox = Outbox(memory_limit, spill or Spill(), owed, self._waker.wake)
         if reload:
@@ -195,7 +195,7 @@ class Sender:
             index = self._outbox.count
             number = index + self._delivery.skipped
             try:
-                if self._closed or self.failure:
+                if self._ended or self._closed or self.failure:
                     raise SenderError(self.failure or "the sender is closed")
                 if self.finished:
                     raise SenderError("the run has finished")
@@ -224,6 +224,20 @@ class Sender:
         """
         self._delivery.wait(lambda status: self._outbox.count - status.tracked <= backlog)
 
+    def end(self, interrupted: str | None = None) -> None:
+        """Ask the server to finish the run, and return at once. `close` must still follow."""
+        with self._lock:
+            if not self._ended:
+                self._ended = True
+                self._delivery.end(
+                    protocol.End(
+                        token=self._start.token,
+                        sent=self._outbox.count,
+                        skipped=self._delivery.skipped,
+                        interrupted=interrupted and interrupted[:2000],
+                    )
+                )
+
     def close(self, interrupted: str | None = None) -> None:
         """Block until the server has finished the run.
 
@@ -235,14 +249,7 @@ class Sender:
                 return
             self._closed = True
         try:
-            self._delivery.end(
-                protocol.End(
-                    token=self._start.token,
-                    sent=self._outbox.count,
-                    skipped=self._delivery.skipped,
-                    interrupted=interrupted and interrupted[:2000],
-                )
-            )
+            self.end(interrupted)
             self._delivery.wait(lambda status: status.finished)
         finally:
             self._delivery.stop()

@@ -104,9 +104,9 @@ def disk(lab: Lab, frames: int = 60) -> None:
     size = int(1.15 * frames * stack) + 2 * MB
     subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={size}", "tmpfs", small], check=True)
     lab.callback(subprocess.call, ["umount", "--lazy", small])
-    file, images = lab.folder / "plan.toml", small / "images"
+    file, images = lab.folder / "plan.toml", small / "images/film"
     times = {"duration_s": 300 * (frames - 1), "timeout_s": 0.5}
-    file.write_text(PLAN.format(images=images, endpoint=lab.endpoint, **times), "utf-8")
+    file.write_text(PLAN.format(images=images.parent, endpoint=lab.endpoint, **times), "utf-8")
     waiting = {"memory_gb": stack / 1e9, "reserve_gb": 1.5 * MB / 1e9, "folder": small}
     plan, seen, free = load_plan(file).changed(waiting=waiting), [], [size]
     with open_rig(plan) as rig:

@@ -134,7 +134,7 @@ def triggers(lab: Lab, rng: Rng, count: int, frames: int) -> None:
     require(len({(each.rule, each.t) for each in stored}) == len(stored), "a trigger fired twice")
     require(0 <= len(shots) - outcomes["done"] <= outcomes["failed"], "a shot is not on record")
     require(Run(run).info.state == "finished" and gaps, "the run has not ended, or shows no gap")
-    require(equals_its_images(run, lab.folder / "images"), "the run differs from its images")
+    require(equals_its_images(run, lab.folder / "images/film"), "the run differs from its images")
     print(
         f"{done.total()} kills {dict(done)}: {len(shots)} shots, none twice, {dict(outcomes)}; "
         f"{len(gaps)} gaps; {Run(run).summary().frames} frames identical to the saved images'"

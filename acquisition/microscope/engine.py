@@ -108,6 +108,7 @@ class Engine:
                     ended.set()
                     self._changed.notify()
 
+        self._folder.mkdir(parents=True, exist_ok=True)
         return Acquisition(
             directory=str(self._folder),
             name=self._name,

@@ -83,7 +83,8 @@ class Feed:
 
         def finish(position: PositionFeed) -> str | None:
             sender = position.sender
-            if hurry and (sender.backlog > _SHORT_BACKLOG or not sender.answering):
+            slow = sender.backlog > _SHORT_BACKLOG or not (sender.answering or sender.finished)
+            if hurry and slow:
                 sender.detach()
                 return f"{position.name} has {sender.backlog} stack(s) left to track"
             try:

@@ -9,6 +9,7 @@ from livelineage.control import progress
 from livelineage.control.conductor import Conductor, Report
 from livelineage.control.plan import Plan, moves_stage
 from livelineage.control.rig import Rig, open_rig
+from livelineage.control.site import depth_of
 from livelineage.control.stage import Stage
 from livelineage.errors import ConfigError
 from livelineage.rules import Rule
@@ -48,10 +49,13 @@ def acquire(
         Before the first exposure if the plan cannot be run; later only if no image arrives.
     """
     plan = plan.changed(rules=[*plan.rules, *rules])
-    stage = Stage(plan.stage, _calibration(plan))
+    calibration = _calibration(plan)
     fixed = plan.model_dump(mode="json", include=_FIXED)
     journal, conductor = FolderJournal(plan.images / f"{plan.name}.resume", fixed), None
     try:
+        stage = Stage(plan.stage, progress.keep_calibration(journal, calibration))
+        if not all(stage.allows(place, depth_of(plan)) for place in progress.places(journal)):
+            raise ConfigError("a position now lies beyond the limits in [stage]; widen them again")
         with nullcontext(rig) if rig else open_rig(plan) as opened:
             sites = opened.sites(plan, progress.first_place(journal))
             if not journal.resumed:

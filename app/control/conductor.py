@@ -62,7 +62,7 @@ class Conductor:
         self.unfinished = True
         """Whether there is still something to image or to track."""
         progress.set_clock(journal, rig.clock)
-        waiting = plan.waiting
+        waiting, images = plan.waiting, progress.image_folder(journal, plan)
         options = FeedOptions(
             plan.name,
             plan.server,
@@ -70,7 +70,7 @@ class Conductor:
             rig.pixel_size_um(plan),
             calibration=stage.calibration,
             interval_s=plan.interval_s,
-            images=str(plan.images.absolute()),
+            images=str(images),
             memory_limit=int(waiting.memory_gb * 1e9),
             spill=Spill(waiting.folder, int(waiting.spill_gb * 1e9), int(waiting.reserve_gb * 1e9)),
             timeout_s=plan.server_timeout_s,
@@ -78,7 +78,7 @@ class Conductor:
         planned = (Plane.of_event(event) for site in sites for event in site.next_events())
         self._link = Link(planned, None, options, plan.rules, self._deliver, rig.clock, journal)
         feed, timeout_s = self._link.feed, plan.microscope.timeout_s
-        self._engine = Engine(plan.images, plan.name, feed.add, timeout_s, feed.saved)
+        self._engine = Engine(images, plan.name, feed.add, timeout_s, feed.saved)
         self._responses = Responses(plan, rig, stage, self._link, self._expose)
 
     def run(self, stop: Callable[[], bool], pause: Callable[[], bool]) -> Report:
@@ -128,18 +128,26 @@ class Conductor:
     def _step(self) -> None:
         """Do the most urgent thing, or wait a little."""
         tracking = self._link.expecting  # read first: a trigger is delivered before this falls
+        sites, watchers = self._sites.values(), self._link.watchers
+        over = {site.name for site in sites if site.stopped and watchers[site.name].settled}
         self._read_inbox()
-        now, planned_due, sites = self._clock.now(), self._planned_due, self._sites.values()
+        # Left open, its run would stay provisional and raise the alert for missing frames.
+        for name in over - {firing.position for firing in self._errands}:
+            self._link.feed.positions[name].sender.end()
+        now, planned_due = self._clock.now(), self._planned_due
         for site in sites:
-            site.review_holds(now, self._link.watchers[site.name].divided)
+            site.review_holds(now, watchers[site.name].divided)
         if now >= planned_due:
             self._take_planned(min(sites, key=lambda site: site.schedule.planned_due), now)
             return
-        if self._errands and self._fits(self._sites[self._errands[0].position], now):
-            self._obey(self._errands.popleft())
-            return
+        spare_s = planned_due - now
+        for index, firing in enumerate(self._errands):
+            if self._responses.duration_s(self._sites[firing.position], firing) <= spare_s:
+                del self._errands[index]
+                self._obey(firing)
+                return
         fast = {
-            site: site.schedule.fast_due(site.wanted) for site in sites if self._fits(site, now)
+            site: site.schedule.fast_due(site.wanted) for site in sites if site.stack_s <= spare_s
         }
         if fast and now >= min(fast.values()):
             site = min(fast, key=fast.__getitem__)
@@ -147,9 +155,6 @@ class Conductor:
             self._take(site, now)
         elif planned_due < math.inf:
             self._clock.wait(min([planned_due, *fast.values()]), self._news, tracking=tracking)
-
-    def _fits(self, site: Site, now: float) -> bool:
-        return now + site.stack_s <= self._planned_due
 
     def _read_inbox(self) -> None:
         self._news.clear()

@@ -123,7 +123,7 @@ class Plan(Table):
     name: protocol.RunName
     """Of the run and of the image data set."""
     images: File
-    """The folder for the NDTiff data set."""
+    """The NDTiff data sets go to `<images>/<name>`, or `<name>-2` if that exists."""
     interval_s: Seconds
     """Between the plan's own stacks."""
     duration_s: Annotated[NonNegative, Field(le=1e8)]

@@ -4,13 +4,16 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from pathlib import Path
 
 import numpy as np
 
-from livelineage.acquisition.microscope.calibration import Floats
+from livelineage.acquisition.microscope.calibration import Calibration, Floats
 from livelineage.acquisition.microscope.clock import Clock
 from livelineage.acquisition.microscope.feed import Feed
 from livelineage.acquisition.microscope.journal import Journal
+from livelineage.control.plan import Plan
 from livelineage.control.site import Site
 
 _PAGE = "progress"
@@ -27,6 +30,31 @@ def first_place(journal: Journal) -> Floats | None:
     """Where the first position was when the acquisition began, if it has."""
     state = journal.read(_PAGE)
     return np.array(state["sites"][0]["places"][0]) if state else None
+
+
+def places(journal: Journal) -> list[Floats]:
+    """Where rules have moved the positions to; none before the acquisition has begun."""
+    state = journal.read(_PAGE)
+    return [np.array(site["places"][1]) for site in state["sites"]] if state else []
+
+
+def image_folder(journal: Journal, plan: Plan) -> Path:
+    """A folder for this acquisition's data sets alone, so that they open as one movie."""
+    name: str | None = journal.read("images")
+    if name is None and not journal.items("data-sets"):  # older ones lie in `images` itself
+        names = chain([plan.name], (f"{plan.name}-{number}" for number in count(2)))
+        name = next(each for each in names if not (plan.images / each).exists())
+        journal.write("images", name, durably=True)
+    return (plan.images / (name or "")).absolute()
+
+
+def keep_calibration(journal: Journal, calibration: Calibration | None) -> Calibration | None:
+    """The plan's, or else the one that placed earlier moves: without it the tracks would jump."""
+    if calibration:
+        journal.write("calibration", calibration.model_dump(), durably=True)
+        return calibration
+    earlier = journal.read("calibration")
+    return Calibration.model_validate(earlier) if earlier else None
 
 
 def set_clock(journal: Journal, clock: Clock) -> None:

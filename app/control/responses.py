@@ -41,6 +41,15 @@ class Responses:
             case Stop():
                 return Order("stop imaging this position", partial(site.stop, "a rule stopped it"))
 
+    def duration_s(self, site: Site, firing: Firing) -> float:
+        """How long the response may keep the microscope, judging by the site's last stack."""
+        if not isinstance(action := firing.rule.do, ExtraStack):
+            return site.stack_s
+        channel, planes = self._extra(action)
+        usual_planes = self._plan.stack.planes * len(self._plan.channels)
+        overhead_s = max(site.stack_s - site.stack_ms / 1000, 0)
+        return planes * channel.exposure_ms / 1000 + overhead_s * max(planes / usual_planes, 1)
+
     def _interval(self, site: Site, firing: Firing, action: Interval) -> Order:
         if action.interval_s < self._plan.interval_s:
             _check_light(site, site.stack_ms)
@@ -48,13 +57,16 @@ class Responses:
         detail = f"interval {action.interval_s:g} s for up to {action.for_s:g} s"
         return Order(detail, partial(site.holds.append, hold))
 
-    def _extra_stack(self, site: Site, firing: Firing, action: ExtraStack) -> Order:
+    def _extra(self, action: ExtraStack) -> tuple[Channel, int]:
         plan, first = self._plan, self._plan.channels[0]
         like = next((each for each in plan.channels if each.name == action.channel), first)
         channel = Channel(
             name=action.channel or like.name, exposure_ms=action.exposure_ms or like.exposure_ms
         )
-        planes = action.planes or plan.stack.planes
+        return channel, action.planes or plan.stack.planes
+
+    def _extra_stack(self, site: Site, firing: Firing, action: ExtraStack) -> Order:
+        plan, (channel, planes) = self._plan, self._extra(action)
         _check_light(site, planes * channel.exposure_ms)
         depth = depth_of(plan, planes)
         place = self._centred(site, firing, site.place, depth) if action.centre else site.place

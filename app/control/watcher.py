@@ -41,9 +41,18 @@ class Watcher:
     @property
     def expecting(self) -> bool:
         """Whether a live server is still working on a stack, or the rules are."""
-        sender, last = self._feed.sender, self._feed.last
+        return self._feed.sender.answering and self._behind
+
+    @property
+    def settled(self) -> bool:
+        """Whether every trigger of the stacks so far has been delivered."""
+        return self._feed.sender.answering and not self._behind
+
+    @property
+    def _behind(self) -> bool:
+        last = self._feed.last
         unseen = self._thread.is_alive() and last and self._seen_s < (last.time_s or 0)
-        return sender.answering and bool(sender.backlog or unseen)
+        return bool(self._feed.sender.backlog or unseen)
 
     def stop(self, timeout_s: float) -> None:
         """Fire no more. A function that hangs is left behind."""

@@ -7,11 +7,13 @@ import os
 import pickle
 import signal
 import sys
+import time
 from pathlib import Path
 
-from livelineage import Hook, MDAHook, MicroscopeError, acquire, open_rig, rules
+from livelineage import Hook, MDAHook, MicroscopeError, Run, acquire, open_rig, rules
 from livelineage.control.calibrate import calibrate
 from livelineage.control.plan import Plan
+from livelineage.errors import ConfigError
 
 STAGE = {"x_um": (-500, 500), "y_um": (-500, 500), "z_um": (-90, 90)}
 CHANNELS = [{"name": name, "exposure_ms": 1} for name in ("DAPI", "FITC")]
@@ -52,6 +54,38 @@ def drifting(mirrored):
     return calibration, rig.camera.sightings
 
 
+def stop_one_position(plan, rig):
+    """Position a stops after one stack, and a restart follows b's second."""
+    states, last = [], rig.camera.sightings[-1]
+    middle = last.places[:, 2].mean() + last.stage[0] - 3  # b's field lies 6 µm right of a's
+
+    def look(_):
+        for _ in range(600):
+            states[:] = [Run(f"runs/halved-{name}").info.state for name in "ab"]
+            if states[0] == "finished":
+                return
+            time.sleep(0.1)
+
+    stop = rules.Rule(name="stop", when=lambda f: f.nuclei["x"].mean() > middle, do=rules.Stop())
+    watch = rules.Rule(name="look", when=lambda frame: frame.t == 1, do=look)
+    plan = plan.changed(name="halved", positions=TWO_PLACES, duration_s=900, rules=[stop, watch])
+    acquire(plan, rig=rig, pause_requested=lambda: bool(states))
+    return {"halved": acquire(plan, rig=rig), "states": states}
+
+
+def restart_with_other_rules(plan, rig):
+    """The rule that moved the stage is taken out during a pause."""
+    plan, results = plan.changed(name="resumed", positions=TWO_PLACES[:1], duration_s=900), {}
+    first, move = len(rig.camera.sightings), at(0, rules.Recentre(), "move")
+    acquire(plan, [move], rig=rig, pause_requested=lambda: len(rig.camera.sightings) > first + 2)
+    try:
+        acquire(plan.changed(stage=STAGE | {"x_um": (-0.1, 0.1), "y_um": (-0.1, 0.1)}), rig=rig)
+    except ConfigError as error:
+        results["narrowed"] = str(error)
+    acquire(plan, rig=rig)
+    return results
+
+
 def acting():
     plan, targets, results = small_plan("x", 7, stage=STAGE, channels=CHANNELS), [], {}
     everything = [
@@ -78,13 +112,23 @@ def acting():
             "duration_s": 300,
         },
         "places": {"rules": everything[1:2], "positions": TWO_PLACES, "duration_s": 900},
+        "long": {
+            "rules": [
+                at(0, rules.ExtraStack(channel="Cy5", exposure_ms=30_000), "long"),
+                at(0, rules.ExtraStack(channel="Cy5"), "short"),
+            ],
+            "duration_s": 600,
+            "light_budget": 1e6,
+        },
     }
+    Path("images/dry").mkdir(parents=True)
     with open_rig(plan) as rig:
         calibrate(plan, rig).save(plan.stage.calibration)
         for name, changes in plans.items():
             rig.camera.sightings.clear()
             report = acquire(plan.changed(name=name, **changes), rig=rig)
             results[name] = report, rig.camera.sightings[:]
+        results |= stop_one_position(plan, rig) | restart_with_other_rules(plan, rig)
         results["refusals"] = []
         for changes in (
             {"channels": [{"name": "GFP", "exposure_ms": 1}]},

@@ -13,6 +13,7 @@ from ndstorage import Dataset
 from livelineage import Run
 from livelineage.acquisition.updates import places
 from livelineage.config import Config
+from livelineage.images import RunImages
 from livelineage.server import Server
 
 
@@ -166,6 +167,34 @@ class TestActions:
             np.testing.assert_allclose(times(own), [0, 300, 600, 700, 800, 900], atol=15)
             assert_identities_kept(acted["run"](f"places-{name}"), own)
 
+    @pytest.mark.parametrize("name", ["obeyed", "places-b", "resumed"])
+    def test_a_run_finds_its_images_among_those_of_other_plans(self, acted, name):
+        run = acted["run"](name)
+        with RunImages(run) as images:
+            shapes = [images[t].image.shape for t in range(len(images.movie))]
+        assert shapes == [(12, 80, 80)] * run.summary().frames
+
+    def test_a_name_that_is_used_again_gets_another_folder(self, acted):
+        assert acted["run"]("dry").info.images == str(acted["folder"] / "images/dry-2")
+
+    def test_an_extra_stack_that_would_delay_the_plan_gives_way(self, acted):
+        np.testing.assert_allclose(times(acted["long"][1]), [0, 300, 600], atol=15)
+        outcomes = [(each.rule, each.outcome) for each in acted["run"]("long").triggers()]
+        assert outcomes == [("long", "expired"), ("short", "done")]
+
+    def test_a_stopped_positions_run_ends_while_the_others_go_on(self, acted):
+        first, second = acted["run"]("halved-a"), acted["run"]("halved-b")
+        assert acted["states"] == ["finished", "running"]
+        assert (first.summary().frames, second.summary().frames) == (1, 4)
+        assert [(each.rule, each.outcome) for each in first.triggers()] == [("stop", "done")]
+        assert (acted["halved"].problems, acted["halved"].resumable) == ([], False)
+
+    def test_a_restart_keeps_to_new_limits_and_to_the_old_calibration(self, acted):
+        assert "beyond the limits" in acted["narrowed"]
+        offsets = [frame.offset_um for frame in acted["run"]("resumed").frames()]
+        assert np.hypot(*offsets[1][1:]) > 1
+        np.testing.assert_allclose(offsets[-1], offsets[1])
+
     def test_a_plan_that_cannot_run_spends_no_light(self, acted):
         causes = ["no preset 'GFP'", "not within the limits", "GB free", "pixels of 0.8", "exists"]
         for (message, stacks), cause in zip(acted["refusals"], causes, strict=True):
@@ -227,4 +256,4 @@ def test_the_example_plan_runs_and_ctrl_c_keeps_everything(tmp_path, examples, c
         assert process.wait(300) == 130
     run = Run(tmp_path / "runs/adaptive")
     assert run.info.state == "interrupted"
-    assert len(saved(tmp_path / "images/adaptive_1")) == 20 * run.summary().frames
+    assert len(saved(tmp_path / "images/adaptive/adaptive_1")) == 20 * run.summary().frames
