@@ -3,6 +3,7 @@
 import heapq
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from io import FileIO
 from os import PathLike
@@ -34,7 +35,7 @@ class SpillFile:
 
     def __init__(self, spill: Spill) -> None:
         self._spill = spill
-        self._folder = Path(spill.folder or user_cache_path("livelineage"))
+        self._folder = Path(spill.folder or user_cache_path("livelineage")).absolute()
         self._file: FileIO | None = None
         self._free: list[int] = []
         self._slot_bytes = 0
@@ -95,4 +96,8 @@ class SpillFile:
             self._file.close()
 
     def _room(self) -> int:
-        return shutil.disk_usage(self._folder).free - self._spill.reserve
+        # The folder looks empty, so a cleaner may remove it. The file lives on.
+        for folder in (self._folder, *self._folder.parents):
+            with suppress(OSError):
+                return shutil.disk_usage(folder).free - self._spill.reserve
+        return 0

@@ -79,3 +79,14 @@ def test_the_spill_gives_its_space_to_the_recording(tmp_path, monkeypatch, saved
     assert all(came[:4])
     assert (all(came), len(outbox.lost)) == (saved, came.count(False))
     assert not list(tmp_path.iterdir())
+
+
+def test_frames_outlive_the_spills_folder(tmp_path):
+    outbox = Outbox(SIZE, Spill(tmp_path / "cache", reserve=0), 0, lambda: None)
+    for index in range(9):
+        outbox.put(*packed(index))
+    (tmp_path / "cache").rmdir()
+    assert outbox._file.slots
+    assert not outbox._file.crowding
+    assert all(comes(outbox, index) for index in range(9))
+    outbox.close()
