@@ -69,6 +69,8 @@ class Sessions:
     def statuses(self) -> list[RunStatus]:
         """Of the runs that are open, and of those that have been lately."""
         now = time.monotonic()
+        # A run that cannot even be opened again needs attention as much as any.
+        latest = {each.name: each for each in self if each.opened or each.paused}
         return [
             RunStatus(
                 name=name,
@@ -83,7 +85,7 @@ class Sessions:
                 closed_s=now - each.closed_at,
                 vitals=each.vitals,
             )
-            for name, each in self.by_name().items()
+            for name, each in latest.items()
         ]
 
     def reopen_orphans(self) -> None:

@@ -20,9 +20,12 @@ groups:
           summary: "{{ $labels.run }} has had no frame for three intervals."
           action: Check the microscope and the network. If the acquisition died, run it again.
 
+      # A paused run is open for a moment each time that its sender tries again.
       - alert: LivelineageRunStopped
-        expr: livelineage_run_paused + livelineage_run_failed > 0
-        for: 2m
+        expr: |
+          avg_over_time(livelineage_run_paused[2m]) > 0.5
+          or max_over_time(livelineage_run_failed[1m]) > 0
+        for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.run }} is paused or has failed."

@@ -36,6 +36,14 @@ tests:
       - <<: *firing
         exp_samples: [{labels: '{alertname="LivelineageRunStopped", run="bad"}', value: 1}]
 
+  - interval: 20s
+    input_series:
+      - {series: 'livelineage_run_paused{run="bad"}', values: 0x29 1 1 1 0 1 1 1 0 1 1 1 0 1 1}
+      - {series: 'livelineage_run_failed{run="bad"}', values: 0x45}
+    promql_expr_test:
+      - <<: *firing
+        exp_samples: [{labels: '{alertname="LivelineageRunStopped", run="bad"}', value: 1}]
+
   - interval: 1m
     input_series:
       - {series: 'livelineage_frames_waiting{run="bad"}', values: 4+2x20}

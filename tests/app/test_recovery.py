@@ -192,8 +192,9 @@ def test_other_settings_pause_a_run_and_lose_nothing(tmp_path, serving, planes, 
             sender.wait()
         for image in planes[1:]:
             sender.send(image)
-        with serving(other):
+        with serving(other) as server:
             until(lambda: "change of mask" in (sender.pause or ""))
+            until(lambda: [each.name for each in server.statuses() if each.paused] == ["run"])
         with serving():
             sender.close()
     assert Run(tmp_path / "run").nuclei().tobytes() == unbroken
