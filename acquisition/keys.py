@@ -3,7 +3,6 @@
 import os
 import re
 from contextlib import suppress
-from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -11,6 +10,7 @@ import zmq
 from pydantic import AfterValidator, BaseModel, Field
 from zmq.utils import z85
 
+from livelineage.acquisition.addresses import is_loopback
 from livelineage.acquisition.stream import explain
 
 SERVER_FILE = "server.key"
@@ -91,7 +91,5 @@ def is_local(endpoint: str) -> bool:
     """Whether only this computer can be at the other end. Other names may lead anywhere."""
     if endpoint.startswith(("ipc://", "inproc://")):
         return True
-    if match := re.fullmatch(r"tcp://\[?([\w.:]+)\]?:(\d+|\*)", endpoint):
-        with suppress(ValueError):
-            return match[1] == "localhost" or ip_address(match[1]).is_loopback
-    return False
+    match = re.fullmatch(r"tcp://\[?([\w.:]+)\]?:(\d+|\*)", endpoint)
+    return match is not None and is_loopback(match[1])
