@@ -63,6 +63,8 @@ class Feed:
 
     def saved(self, dataset: object) -> None:
         """Note that a plane is in an NDTiff data set, from which stacks can be sent later."""
+        if not getattr(dataset, "path", None):  # an acquisition without a directory saves nothing
+            return
         first = not self.images.folders
         self.images.add(dataset)
         if first:

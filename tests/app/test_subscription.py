@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 import tifffile
+from ndstorage import NDRAMDataset
 
 from livelineage import Hook, MicroscopeError, Run, Sender, SenderError, Subscription, rules
 from livelineage.acquisition import Frame, StreamInfo
@@ -164,6 +165,13 @@ def feed(hook, images, first=0):
         for z, plane in enumerate(image):
             metadata = {"Axes": {"time": t, "z": z}}
             assert hook.process(plane, metadata) == (plane, metadata)
+
+
+def test_images_that_stay_in_memory_are_no_error(server, movie, caplog):
+    with Hook(EVENTS, name="unsaved", endpoint=server.endpoint, pixel_size_um=0.5) as hook:
+        hook.saved({}, NDRAMDataset())
+        feed(hook, movie.images[:1])
+    assert (hook.problems, "will not be tracked" in caplog.text) == ([], False)
 
 
 def test_nothing_that_goes_wrong_reaches_the_acquisition(tmp_path, server, movie):
