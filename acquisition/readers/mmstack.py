@@ -28,7 +28,7 @@ def find_stacks(files: list[Path]) -> list[Path]:
     for prefix in prefixes:
         pattern = re.compile(re.escape(prefix.name + _MARK) + r".*\.tif", re.IGNORECASE)
         files = sorted(file for file in prefix.parent.iterdir() if pattern.fullmatch(file.name))
-    if not files or not (prefixes or len(files) == 1):
+    if not files or not (prefixes or len(files) == 1) or files[0].suffix.lower() == ".klb":
         return []
     with reading(str(files[0])), TiffFile(files[0]) as tif:
         tif.filehandle.seek(8)
