@@ -53,10 +53,13 @@ def expand(inputs: Sequence[str]) -> list[Path]:
 
 
 def image_files(inputs: Sequence[str], found: list[Path]) -> list[Path]:
-    """Those of the `found` files that are TIFF, or else those that are KLB."""
-    for suffixes in (TIFF_SUFFIXES, ".klb"):
-        if files := [file for file in found if file.name.lower().endswith(suffixes)]:
-            return files
+    """Those of the `found` files that are TIFF, or those that are KLB if they are more."""
+    kinds = (
+        [file for file in found if file.name.lower().endswith(suffixes)]
+        for suffixes in (TIFF_SUFFIXES, ".klb")
+    )
+    if files := max(kinds, key=len):
+        return files
     refuse_foreign(found)
     raise InputError(
         f"{inputs[0]}: no TIFF files (.tif or .tiff) or KLB files here; sub-folders are not read, "

@@ -119,6 +119,13 @@ def test_klb(tmp_path, pixels, same, compression):
         open_movie(tmp_path, (1, 1, 1))[2]
 
 
+def test_a_tiff_beside_a_klb_series_is_not_the_movie(tmp_path, pixels, same):
+    for t, c in np.ndindex(3, 2):
+        write_klb(pixels[t, c], tmp_path / f"TM{t}_CHN{c}.klb")
+    tifffile.imwrite(tmp_path / "mask.tif", pixels[0, 0, 0])
+    same(tmp_path, voxel_size=(1, 1, 1))
+
+
 def test_the_real_klb_is_the_first_frame_of_the_fly(shared_data):
     image = open_movie(shared_data / "formats/klb/img.klb", (1, 1, 1))[0].image
     fly = tifffile.imread(shared_data / "drosophila/images/t000.tif")
