@@ -88,7 +88,9 @@ class Editor:
         seen = self.log.revision()
         track = _find(self._frame(t).nuclei, nucleus, t)["track_id"]
         changes = [Change("background", t, nucleus)]
-        for frames in (self.run.frames(t + 1), map(self._frame, range(t - 1, -1, -1))):
+        # In frames that a resumed run tracks anew, the same ids may go to other nuclei.
+        later = self.run.frames(t + 1, next(iter(self.run.unsettled()), None))
+        for frames in (later, map(self._frame, range(t - 1, -1, -1))):
             for frame in frames:
                 if not len(ids := frame.nuclei["id"][frame.nuclei["track_id"] == track]):
                     break

@@ -162,6 +162,9 @@ def test_frames_that_a_resumed_run_would_change_cannot_be_edited(record, movie):
     assert set(Index(editor.run.folder).queue(100)["t"]) <= {0, 1}
     with pytest.raises(RunError, match="resumed"):
         editor.delete(2, editor.run.frame(2).nuclei["id"][0])
+    lasting = editor.run.frame(2).nuclei["track_id"].min()
+    editor.background(0, int(lasting))
+    assert [change.t for change in editor.log.changes()] == [0, 1]
 
 
 def test_a_lineage_that_is_too_large_is_cut_around_the_selection(
