@@ -59,6 +59,13 @@ class Sample:
             raise RunError("only the link that was drawn can be marked")
         self._log.append("mark", [Change(verdict, *link)], seen)
 
+    def unmark(self) -> Change:
+        """Take back the last mark, but no correction: the sample would not show its loss."""
+        seen, changes = self._log.revision(), self._log.changes()
+        if changes and changes[-1].action not in MARKS:
+            raise RunError("the last edit is a correction, not a mark; undo it in Curate")
+        return self._log.undo(seen)
+
 
 def _marks(log: EditLog) -> list[Change]:
     return [change for change in log.changes() if change.action in MARKS]

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from livelineage.curation.index import MAX_QUEUE
+from livelineage.curation.sample import Verdict
 
 _Count = Annotated[int, Field(ge=0, lt=2**53)]
 _Length = Annotated[float, Field(ge=-1e9, le=1e9)]
@@ -41,9 +42,10 @@ class Edit(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    action: Literal[
-        "accept", "end", "relink", "add", "delete", "background", "undo", "right", "wrong", "unsure"
-    ]
+    action: (
+        Literal["accept", "end", "relink", "add", "delete", "background", "undo", "unmark"]
+        | Verdict
+    )
     revision: tuple[_Count, _Count]
     """Of the edits that the user was looking at."""
     t: _Count = 0

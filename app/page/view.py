@@ -135,6 +135,8 @@ class RunView:
                 raise RunError("the run was edited elsewhere meanwhile; look again")
             if edit.action == "undo":
                 return as_json(self._editor.undo()._asdict())
+            if edit.action == "unmark":
+                return as_json(self._sample.unmark()._asdict())
             self._apply(edit)
             return as_json({})
 

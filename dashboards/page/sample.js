@@ -33,7 +33,7 @@ async function present() {
 export function sampleKey(key) {
   if (key !== "u" && !(link && Object.hasOwn(VERDICTS, key))) return false;
   exclusively(async () => {
-    if (key === "u") await send({ action: "undo" });
+    if (key === "u") await send({ action: "unmark" });
     else await send({ action: VERDICTS[key], id: link.id }, `Marked as ${VERDICTS[key]}.`);
     await present();
   });

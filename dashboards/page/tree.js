@@ -206,8 +206,12 @@ $("find").onchange = async () => {
   if (!text || !state.info?.frames) return;
   const matches = (frame, row) => frame.names[row]?.toLowerCase() === text || `${frame.id[row]}` === text;
   // It is looked for in this frame, and then among the lineages that are drawn.
-  const elsewhere = tree?.id?.findIndex((_, row) => matches(tree, row)) ?? -1;
-  const found = (await reveal(state.t, matches)) || (elsewhere >= 0 && (await reveal(tree.t[elsewhere], matches)));
-  if (found) $("find").blur();
+  const inTree = async () => {
+    if (!tree) await reload(); // it may still be on its way
+    // The tree gives a whole track its last name, which only the last match really bears.
+    const row = tree?.id?.findLastIndex((_, each) => matches(tree, each)) ?? -1;
+    return row >= 0 && reveal(tree.t[row], matches);
+  };
+  if ((await reveal(state.t, matches)) || (await inTree())) $("find").blur();
   else say(`No nucleus “${$("find").value}” is in this frame or in the tree.`, "warn");
 };

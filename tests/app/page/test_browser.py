@@ -11,6 +11,7 @@ from selenium.webdriver import Keys
 from livelineage import Run, Sender
 from livelineage.acquisition.notes import Trigger
 from livelineage.curation import marked_sample
+from livelineage.page import api
 from livelineage.store.edits import FIRST_ADDED_ID, EditLog
 
 IMAGE, OUTLINES = "#viewer canvas:nth-child(1)", "#viewer canvas:nth-child(2)"
@@ -117,7 +118,7 @@ def test_the_queue_is_worked_through_by_keyboard(browser, show, tmp_path, write_
 
     browser["nav [data-mode=sample]"].click()
     browser.shows("#sample-question", "ringed")
-    for key in "yyns":
+    for key in "yynyus":
         browser.press(key)
     assert marked_sample(Run(folder))["right"].tolist() == [True, True, False]
     assert browser["#tally"].text.split() == ["Right", "2", "Wrong", "1", "Cannot", "tell", "1"]
@@ -160,6 +161,16 @@ def test_the_tree_names_colours_and_log_of_a_viewed_run(
         assert browser.errors() == []
         view.terminate()
         assert view.wait() == 0
+
+
+def test_a_search_waits_for_the_tree(browser, show, tmp_path, write_run, crossing, monkeypatch):
+    asked, tree = threading.Event(), api._ROUTES["/api/tree"]
+    monkeypatch.setitem(api._ROUTES, "/api/tree", lambda *given: asked.wait(90) and tree(*given))
+    browser.driver.get(show(write_run(tmp_path / "run", crossing)).url)
+    browser.shows("#tree .caption", "Reading the lineage")
+    browser["#find"].send_keys("30", Keys.ENTER)
+    asked.set()
+    browser.shows("#selection", "30 in frame 1")
 
 
 def test_thousands_of_nuclei_are_drawn_and_picked(browser, show, tmp_path, write_run):

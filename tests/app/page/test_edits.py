@@ -147,3 +147,13 @@ def test_the_sample_draws_each_automatic_link_once(editor):
     assert set(marked["id"][~marked["right"]]) == {2, 12}
     assert sample.tally() == {"right": 7, "wrong": 2, "unsure": 1}
     np.testing.assert_array_equal(editor.run.nuclei(), edited)
+
+
+def test_taking_back_marks_stops_at_a_correction(editor):
+    editor.delete(2, 2)
+    sample = Sample(editor.run.folder)
+    sample.mark((link := sample.draw())[1], "wrong")
+    assert sample.unmark() == Change("wrong", *link)
+    with pytest.raises(RunError, match="undo it in Curate"):
+        sample.unmark()
+    assert editor.log.changes() == [Change("delete", 2, 2)]
