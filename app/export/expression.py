@@ -45,7 +45,7 @@ def write_expression(job: Job, file: Path) -> None:
         for (name, t), values in zip(nuclei[["name", "t"]].tolist(), numbers.tolist(), strict=True):
             if sulston.canonical(name):
                 rows.append((name, t + 1, ["" if v != v else f"{v:.6g}" for v in values]))
-    if not rows:
+    if job.count and not rows:
         raise RunError(f"no nucleus of {job.run.folder} has a name: the founders were not found")
     with file.open("x", encoding="utf-8", newline="") as sink:
         table = csv.writer(sink, lineterminator="\n")

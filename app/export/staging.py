@@ -10,13 +10,14 @@ from pathlib import Path
 
 from livelineage.errors import RunError
 from livelineage.export.formats import LAYOUTS, Format, Layout
-from livelineage.store.schema import MASKS
+from livelineage.picture import PICTURE
+from livelineage.store.schema import LOCK, MASK, MASKS, PRESET
 
 SIGNATURE = "Written by livelineage export"
 """Marks a companion file as one that may be replaced."""
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 _RUN_FILES = re.compile(
-    rf".*\.sqlite(-\w+)?|run\.lock|mask\.tif|preset\.npz|{re.escape(MASKS)}", re.I
+    "|".join([r".*\.sqlite(-\w+)?", *map(re.escape, (LOCK, MASK, MASKS, PRESET, PICTURE))]), re.I
 )
 
 
@@ -55,7 +56,7 @@ def _check(target: Path, layout: Layout, run: Path, overwrite: bool) -> None:
     inside = target.resolve().is_relative_to(run.resolve())
     parts = target.resolve().relative_to(run.resolve()).parts if inside else ()
     if (parts and _RUN_FILES.fullmatch(parts[0])) or target.name.startswith("run.sqlite"):
-        raise RunError(f"{target} is named like a run's database or masks; choose another name")
+        raise RunError(f"{target} is named like one of a run's own files; choose another name")
     if not target.exists():
         return
     if layout.members is None and not target.is_file():

@@ -45,6 +45,11 @@ def test_an_export_is_replaced_only_when_told_and_only_whole(make_run, tmp_path,
     assert content(out).keys() <= good.keys()
 
 
+def test_expression_needs_a_named_nucleus(make_run, tmp_path):
+    with pytest.raises(RunError, match="founders were not found"):
+        export(make_run([(0, -1, 0, 0, 4, 10, 10, "")], 1), tmp_path / "CDa.csv")
+
+
 def test_other_files_are_never_replaced(make_run, tmp_path):
     run, notes = make_run(), []
     (tmp_path / "a.xml").write_text("precious")
@@ -57,8 +62,8 @@ def test_other_files_are_never_replaced(make_run, tmp_path):
         ("image.ome.zarr", None, "never replaced"),
         ("a.xml", "geff", "is a file"),
         ("run", "csv", "not a regular file"),
-        ("run/edits.sqlite", "csv", "a run's database"),
-        ("run/masks.ome.zarr", None, "a run's database or masks"),
+        ("run/edits.sqlite", "csv", "a run's own files"),
+        ("run/masks.ome.zarr", None, "a run's own files"),
         ("b.xml", None, r"--format trackmate\|mamut"),
     ]:
         with pytest.raises(RunError, match=cause):
