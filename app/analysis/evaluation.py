@@ -104,7 +104,7 @@ def _shared_frames(true: Forest, found: Forest, cells: int | None) -> tuple[int,
     if first > last:
         raise RunError(
             f"the reference has frames {true.t[0]} to {true.t[-1]} and the run 0 to "
-            f"{len(found.times) - 1}; give the run's frame at which the reference starts"
+            f"{len(found.times) - 1}; give the run's frame at which the reference starts (--start)"
         )
     if cells is None:
         return first, last

@@ -181,7 +181,7 @@ def _course(run: Run, measures: Measures) -> bytes:
     doubtful = (forest.columns["confidence"] < DOUBTFUL) & (forest.parents >= 0)
     series = [
         ("Nuclei", count(slice(None))),
-        ("Divisions so far", count(forest.children > 1).cumsum()),
+        ("Divisions so far", count(forest.daughters).cumsum() // 2),
         ("Tracks that appear", count((forest.parents < 0) & (forest.t > 0))),
         (f"Links under {DOUBTFUL:.0%} confidence", count(doubtful)),
         ("Signal to noise", estimate("signal_to_noise")),

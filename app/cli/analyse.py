@@ -47,7 +47,7 @@ def evaluate(
         Path | None,
         typer.Argument(
             metavar="[REFERENCE]",
-            help="A curated CSV or AceTree zip. Without it, the links marked in the page.",
+            help="A curated run, CSV or AceTree zip. Without it, the links marked in the page.",
         ),
     ] = None,
     up_to_cells: Annotated[
@@ -170,8 +170,11 @@ def _compare(
     from livelineage import analysis
     from livelineage.curated import read_lineage
 
-    scale = voxel_size or (1.0, 1.0, 1.0, *(run.info.voxel_size or ()))[-3:]
-    true = analysis.Forest.of(read_lineage(reference, scale), ["scored"])
+    if reference.is_dir():
+        true = analysis.Forest.read(Run(reference))
+    else:
+        scale = voxel_size or (1.0, 1.0, 1.0, *(run.info.voxel_size or ()))[-3:]
+        true = analysis.Forest.of(read_lineage(reference, scale), ["scored"])
     return analysis.evaluate(run, true, up_to_cells=cells, partial=partial, start=start)
 
 

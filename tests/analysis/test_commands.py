@@ -13,7 +13,7 @@ from pyarrow import parquet
 from typer.testing import CliRunner
 
 from livelineage.acquisition.notes import Incident, Trigger
-from livelineage.analysis import tree
+from livelineage.analysis import report, tree
 from livelineage.cli import app
 from livelineage.curation import Editor, Sample
 from livelineage.errors import RunError
@@ -72,6 +72,9 @@ def test_evaluate_judges_a_growing_run_with_or_without_its_edits(rows, reference
     text = command("evaluate", run, reference, "--automatic")
     assert re.search(r"Linkage +93\.33% \(\d", text)
     assert "0 detection, 1 linking" in text
+    assert json.loads(command("evaluate", run, run, "--json", "--automatic"))["missed_links"] == 1
+    with pytest.raises(RunError, match="--start"):
+        command("evaluate", run, reference, "--start", 50)
 
 
 def test_evaluate_takes_the_links_marked_in_the_page(rows, store):
@@ -107,6 +110,8 @@ def test_measure_writes_a_table_and_plots_and_replaces_neither(rows, store, tmp_
     assert parquet.read_table(tmp_path / "mine.parquet")["name"].to_pylist()[1] == "=ABa"
     with pytest.raises(RunError, match=r"must end in \.csv"):
         command("measure", run, run / "run.sqlite", "--overwrite")
+    with pytest.raises(RunError, match=r"tracks\.png is named like one of a run's own files"):
+        command("measure", run, run / "tracks.csv", "--overwrite")
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(rows, reference, store):
@@ -126,6 +131,13 @@ def test_the_report_stands_alone_and_keeps_text_as_text(rows, reference, store):
     assert "TRA 1.0000" in page.text
     strokes = [each["stroke"] for _, each in page.tags if "stroke" in each]
     assert strokes[0] == strokes[2] != strokes[1]
+
+
+def test_the_report_counts_a_division_at_its_division_time(rows, store, monkeypatch):
+    plotted = {}
+    monkeypatch.setattr(report, "plot_course", lambda *given: plotted.update(given[-1]) or b"")
+    command("report", store(rows).folder)
+    assert plotted["Divisions so far"].tolist() == [0] * 4 + [1] * 8
 
 
 def test_a_growing_run_is_pictured_from_its_previews(sketch, store):
