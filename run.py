@@ -69,7 +69,7 @@ def main() -> None:
         return
     install("--editable", ".[demo,train]", "--group", "dev")
     if arguments.task == "test":
-        call("pytest", *arguments.options)
+        call("pytest", "--numprocesses", "2", "--dist", "loadfile", *arguments.options)
     else:
         lint()
 
