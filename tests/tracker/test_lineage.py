@@ -30,8 +30,10 @@ SHEET = Movie(
 
 
 class Outcome:
-    def __init__(self, movie, device="cpu", **settings):
-        tracker = Tracker(movie.voxel_size, settings=Settings(**settings), device=device)
+    def __init__(self, movie, device="cpu", preset=None, **settings):
+        tracker = Tracker(
+            movie.voxel_size, settings=Settings(**settings), device=device, preset=preset
+        )
         images, truth = zip(*movie, strict=True)
         self.results = [tracker.step(image) for image in images]
         final = [frame for result in self.results for frame in result.final] + [*tracker.finish()]
@@ -167,11 +169,14 @@ def test_the_prediction_follows_a_drift():
     assert tracker.predict(300).tobytes() == now.tobytes()
 
 
+@pytest.mark.parametrize("preset", [None, "c-elegans"])
 @pytest.mark.parametrize("stop", [0, 1, 7])
-def test_a_restored_tracker_goes_on_exactly_as_the_first(stop):
+def test_a_restored_tracker_goes_on_exactly_as_the_first(stop, preset):
     movie = random_movie(100_002, 11)
     images = [image for image, _ in movie]
-    first, second = (Tracker(movie.voxel_size, device=Cpu(threads=n)) for n in (1, 3))
+    first, second = (
+        Tracker(movie.voxel_size, device=Cpu(threads=n), preset=preset) for n in (1, 3)
+    )
     for t in range(stop):
         first.step(images[t], t)
     np.savez(file := io.BytesIO(), **first.checkpoint())
@@ -183,14 +188,24 @@ def test_a_restored_tracker_goes_on_exactly_as_the_first(stop):
         assert one.nuclei.tobytes() == other.nuclei.tobytes()
 
 
-def test_no_frame_waits_for_the_compiler_after_the_warm_up(spots):
-    warm_up(Cpu())
+@pytest.mark.parametrize("preset", [None, "c-elegans"])
+def test_no_frame_waits_for_the_compiler_after_the_warm_up(spots, preset):
+    warm_up(Cpu(), preset=preset)
     with event.install_recorder("numba:compiler_lock") as recorder:
         for seed in (100_000, 100_003, 100_005):
             movie = random_movie(seed, 8)
-            Outcome(replace(movie, mishaps=Mishaps(blanks=(0, 4), jumps=(6,), jump_um=4)))
-        Tracker(device="cpu").step(spots([(30, 30)]).astype(float))
+            Outcome(
+                replace(movie, mishaps=Mishaps(blanks=(0, 4), jumps=(6,), jump_um=4)), preset=preset
+            )
+        Tracker(device="cpu", preset=preset).step(spots([(30, 30)]).astype(float))
     assert not recorder.buffer
+
+
+def test_a_preset_does_not_bend_another_organism_to_its_own(embryo):
+    guided = Outcome(demo_movie(7, 24), preset="c-elegans")
+    assert guided.linkage() > 0.98
+    assert guided.real.mean() > 0.98
+    assert len(divisions(guided.rows)) == pytest.approx(len(divisions(embryo.rows)), abs=2)
 
 
 def test_looking_ahead_changes_no_result():

@@ -12,7 +12,7 @@ LADDER = np.array([1.0, 0.5, 0.25])  # each replica's inverse temperature
 ROUNDS = 12  # at one site; each makes a move in every replica
 _COOLING = np.geomspace(0.5, 3, ROUNDS)
 _REACH = 3.0  # mean frames that a move reaches beyond its node
-_MARGIN = 1.0  # gain for which the decoded lineage, which averages over outlines, is given up
+_MARGIN = 3.0  # gain for which the decoded lineage, which averages over outlines, is given up
 
 
 @compiled
