@@ -23,6 +23,7 @@ from livelineage.tracker.arrays import Floats, Ints
 _KNOTS = 32
 _LEVELS = 40  # of the count
 _SAMPLES = 20_000  # of one kind from one lineage
+_UNKNOWN = 1e6  # the spread of a trait that no lineage states
 _CURE = 0.02  # least probability of never dividing again
 
 
@@ -119,7 +120,7 @@ def _trend(knots: Floats, samples: list[tuple[Floats, Floats, Floats]]) -> Trend
     width = traits.shape[1]
     if not len(traits):
         nothing = np.zeros((len(knots), width))
-        return Trend(nothing, nothing + np.inf, np.zeros(width), np.zeros(width))
+        return Trend(nothing, nothing + _UNKNOWN, np.zeros(width), np.zeros(width))
     unknown, traits = ~np.isfinite(traits).all(axis=0), np.nan_to_num(traits)
     lever = (steps - steps.mean()) / (len(steps) * (steps.var() + 1e-3))
     slopes = lever @ traits
@@ -128,7 +129,7 @@ def _trend(knots: Floats, samples: list[tuple[Floats, Floats, Floats]]) -> Trend
     residues = traits - np.stack([np.interp(stages, knots, mean) for mean in means.T], 1)
     widenings = lever @ (np.abs(residues) / (np.abs(residues).mean(axis=0) + 1e-9))
     spreads = _local_moments(knots, stages, residues / np.exp(steps[:, None] * widenings))[1]
-    return Trend(means, np.where(unknown, np.inf, spreads + 0.03), slopes, widenings)
+    return Trend(means, np.where(unknown, _UNKNOWN, spreads + 0.03), slopes, widenings)
 
 
 def _radii(specimen: _Specimen) -> tuple[Floats, Floats, Floats]:

@@ -34,7 +34,7 @@ def cultures(tmp_path_factory):
 
 
 def errors(run, culture):
-    return evaluate(Run(run), read_lineage(culture.table), challenge=False).errors_per_1000.value
+    return evaluate(Run(run), read_lineage(culture.table), challenge=False).errors_per_1000
 
 
 @pytest.mark.parametrize("imaged", [False, True])

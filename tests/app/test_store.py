@@ -132,7 +132,7 @@ def test_export_replaces_a_file_only_when_told_and_only_whole(run, tmp_path):
         export(run, file)
     with pytest.raises(RunError, match="--format csv"):
         export(run, file.with_suffix(".xlsx"))
-    with pytest.raises(RunError, match="database"):
+    with pytest.raises(RunError, match="run's own files"):
         export(run, run.folder / "run.sqlite", Format.CSV, overwrite=True)
     execute(run.folder, "UPDATE nuclei SET npy = x'00' WHERE t = 2")
     with pytest.raises(RunError, match=r"frame 2 .* damaged"):

@@ -92,7 +92,7 @@ def test_the_frequencies_of_lineages_match_the_exact_posterior(seed, ladder):
 def test_annealing_finds_nearly_the_best_lineage_and_repeats_itself(seed):
     problem, states = toy(seed), [empty(), empty()]
     for state in states:
-        anneal(problem, state, np.tile(np.arange(2, 8), 8), np.random.default_rng(seed))
+        anneal(problem, state, np.tile(np.arange(2, 8), 8), 1.0, np.random.default_rng(seed))
     exact = lineages(problem)
     assert exact[states[0].tobytes()] > max(exact.values()) - 1.5
     np.testing.assert_array_equal(*states)

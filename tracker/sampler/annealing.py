@@ -12,7 +12,6 @@ LADDER = np.array([1.0, 0.5, 0.25])  # each replica's inverse temperature
 ROUNDS = 12  # at one site; each makes a move in every replica
 _COOLING = np.geomspace(0.5, 3, ROUNDS)
 _REACH = 3.0  # mean frames that a move reaches beyond its node
-_MARGIN = 3.0  # gain for which the decoded lineage, which averages over outlines, is given up
 
 
 @compiled
@@ -42,15 +41,17 @@ def exchange(
 
 
 @compiled
-def anneal(problem: Problem, state: Ints, sites: Ints, rng: np.random.Generator) -> int:
-    """Improve a state around each site in turn, and return at how many that succeeded."""
-    states, improved = np.empty((len(LADDER), len(state), 2), np.int64), 0
+def anneal(
+    problem: Problem, state: Ints, sites: Ints, margin: float, rng: np.random.Generator
+) -> None:
+    """Change a state around each site in turn, where that gains more than the margin."""
+    states = np.empty((len(LADDER), len(state), 2), np.int64)
     for replica in range(len(LADDER)):
         for node in range(len(state)):
             _copy(state, states[replica], node)
     for site in sites:
         around = block(problem, site, BRANCH, 2)[0]
-        scores, order, best = np.zeros(len(LADDER)), np.arange(len(LADDER)), _MARGIN
+        scores, order, best = np.zeros(len(LADDER)), np.arange(len(LADDER)), margin
         changed = [site]
         for cooling in _COOLING:
             node = around[int(len(around) * rng.random())] if rng.random() < 0.5 else site
@@ -60,11 +61,9 @@ def anneal(problem: Problem, state: Ints, sites: Ints, rng: np.random.Generator)
                 best = scores[leader]
                 for node in changed:
                     _copy(states[leader], state, node)
-        improved += best > _MARGIN
         for replica in range(len(LADDER)):
             for node in changed:
                 _copy(state, states[replica], node)
-    return improved
 
 
 @compiled

@@ -17,6 +17,7 @@ from livelineage.tracker.window.graph import Graph
 from livelineage.tracker.window.layer import Layer
 
 _SURE = 0.02  # doubt below which a node gets no moves
+_MARGIN = 3.0  # gain for which the decoded lineage, which averages over outlines, is given up
 
 
 def search(layers: Sequence[Layer], moves: int, priors: Priors | None, clock: Clock) -> None:
@@ -38,7 +39,7 @@ def search(layers: Sequence[Layer], moves: int, priors: Priors | None, clock: Cl
     used = state[state[:, WAY] >= 0, WAY]
     state[problem.edges[used, 0], OUT] = used
     sites = np.searchsorted(np.cumsum(doubts), doubts.sum() * (1 - rng.random(count)) * (1 - 1e-9))
-    anneal(problem, state, sites, rng)
+    anneal(problem, state, sites, _MARGIN, rng)
     for frame, (layer, first) in enumerate(zip(layers[1:], firsts, strict=False), 1):
         ways = state[problem.frames == frame, WAY]
         layer.ways = ways - first * (ways >= 0)
