@@ -23,7 +23,7 @@ CURVES: list[tuple[str, Subject, int, bool]] = [
     ("Region is one nucleus", "appearance", NUCLEUS, False),
     ("Track is background", "background", 0, False),
     ("Called division is true", "review", TRUE_DAUGHTER, False),
-    ("Divides within 3 frames", "review", DIVIDES_SOON, False),
+    ("Divides soon", "review", DIVIDES_SOON, False),
     ("Parent is wrong", "review", RIGHT_PARENT, True),
 ]
 

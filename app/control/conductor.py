@@ -136,7 +136,8 @@ class Conductor:
             self._link.feed.positions[name].sender.end()
         now, planned_due = self._clock.now(), self._planned_due
         for site in sites:
-            site.review_holds(now, watchers[site.name].divided)
+            watcher = watchers[site.name]
+            site.review_holds(now, watcher.divided, watcher.is_false_alarm)
         if now >= planned_due:
             self._take_planned(min(sites, key=lambda site: site.schedule.planned_due), now)
             return

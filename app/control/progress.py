@@ -41,11 +41,11 @@ def places(journal: Journal) -> list[Floats]:
 def image_folder(journal: Journal, plan: Plan) -> Path:
     """A folder for this acquisition's data sets alone, so that they open as one movie."""
     name: str | None = journal.read("images")
-    if name is None and not journal.items("data-sets"):  # older ones lie in `images` itself
+    if name is None:
         names = chain([plan.name], (f"{plan.name}-{number}" for number in count(2)))
         name = next(each for each in names if not (plan.images / each).exists())
         journal.write("images", name, durably=True)
-    return (plan.images / (name or "")).absolute()
+    return (plan.images / name).absolute()
 
 
 def keep_calibration(journal: Journal, calibration: Calibration | None) -> Calibration | None:

@@ -1,7 +1,7 @@
 """One position during an acquisition: where it is, when it is due and what it has cost."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -67,7 +67,9 @@ class Site:
         """Whether the light budget has this much left."""
         return exposure_ms <= self.light_ms * (1 + 1e-9)
 
-    def review_holds(self, now: float, divided: Mapping[int, float]) -> None:
+    def review_holds(
+        self, now: float, divided: Mapping[int, float], is_false_alarm: Callable[[Firing], bool]
+    ) -> None:
         """End the holds whose time has come."""
         kept = []
         for hold in self.holds:
@@ -78,6 +80,8 @@ class Site:
                 hold.end("its time was up")
             elif now > division + hold.action.after_division_s:
                 hold.end("the cell had divided")
+            elif is_false_alarm(hold.firing):
+                hold.end("the next stacks showed no sign of division")
             elif hold.action.interval_s < self._plan.interval_s and not self.affords(self.stack_ms):
                 hold.end("the light budget was spent")
             else:

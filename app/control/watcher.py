@@ -54,6 +54,13 @@ class Watcher:
         unseen = self._thread.is_alive() and last and self._seen_s < (last.time_s or 0)
         return bool(self._feed.sender.backlog or unseen)
 
+    def is_false_alarm(self, firing: Firing) -> bool:
+        """Whether the frames after a firing have denied its cause."""
+        return any(
+            each.rule is firing.rule and firing.cause in each.false_alarms.copy()
+            for each in self._evaluators
+        )
+
     def stop(self, timeout_s: float) -> None:
         """Fire no more. A function that hangs is left behind."""
         self._stopped = True

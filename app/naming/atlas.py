@@ -84,9 +84,13 @@ class Atlas:
         before, after = self._filled[int(position)], self._filled[int(np.ceil(position))]
         return np.asarray(before + position % 1 * (after - before))
 
+    def blur(self, stage: float) -> float:
+        """By how much the variance of places has grown since the last that were seen."""
+        return 1 + _WANDER * max(stage - self.last_stage, 0)
+
     def place_score(self, cells: Ints, errors: Floats, stage: float) -> Floats:
         """The log density of lying this far from the cells' places."""
-        blur = 1 + _WANDER * max(stage - self.last_stage, 0)
+        blur = self.blur(stage)
         return _log_t(errors / blur**0.5, cells, *self._place_forms) - 1.5 * float(np.log(blur))
 
     def fit(self, cells: Ints, errors: Floats, stage: float) -> Floats:

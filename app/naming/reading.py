@@ -23,6 +23,7 @@ _SETTLED = 0.04  # their weight later on: real cells stray for good, and mutants
 _CHANCE, _FREEDOM = 2.0, 6.0  # log odds for each nucleus, and for a pose that was fitted to them
 _WATCH = 60.0  # minutes over which the pace is averaged
 _PACES = 0.01, 200.0
+_LEAST_DOUBT = 0.1
 _LEAST = 1e-9
 
 
@@ -50,6 +51,9 @@ class Reading:
 
 def advance(atlas: Atlas, old: Reading, links: Links, evidence: float) -> Reading:
     """Read the next frame, whose places count as `evidence` independent looks."""
+    # Past the atlas, places say too little to overrule even a doubtful link.
+    doubt = (1 - links.trust) * max(atlas.blur(old.stage) ** -2, _LEAST_DOUBT)
+    links = replace(links, trust=(1 - doubt) * (links.trust > 0))
     cells, sure = (np.append(each, 0)[links.parents] for each in old.beliefs.best())
     sure = sure * links.trust * (cells != NOBODY)
     stage, pace, watched = _clock(atlas, old, links, cells, sure)

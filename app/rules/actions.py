@@ -35,7 +35,7 @@ class Interval(Table):
     interval_s: Seconds
     """Rounded to a whole fraction or multiple of the plan's. Of several, the shortest wins."""
     for_s: Seconds = 900.0
-    """The longest that it lasts."""
+    """The longest that it lasts. It ends early if four stacks deny a `division_imminent`."""
     after_division_s: NonNegative = 60.0
     """It ends this long after the cell that fired the rule is seen to divide."""
 

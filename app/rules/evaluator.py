@@ -16,12 +16,14 @@ from livelineage.rules.events import (
     SIGNAL_FRAMES,
     UNKNOWN,
     CellEvent,
+    DivisionImminent,
 )
 from livelineage.rules.rule import Rule
 
 MAX_PER_FRAME = 100
 """Further cells fire in the next frames, if the event still holds."""
 _MEMORY_FRAMES = 25  # longer than any lag window, in which a track may vanish and return
+_PROBATION = 4  # frames after a foreseen division that must not all deny it
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Evaluator:
         self._states: dict[int, tuple[int, int]] = {}  # by track: its state, and its last frame
         self._tracks: dict[int, int] = {}  # of the nuclei in the frame before
         self._cooling: dict[int, float] = {}
+        self._unconfirmed: list[Cause] = []
+        self.false_alarms: deque[Cause] = deque(maxlen=MAX_PER_FRAME)
+        """The latest foreseen divisions of which the next frames showed no sign."""
 
     def causes(self, frame: Snapshot, now: float, *, stale: bool = False) -> list[Cause]:
         """Judge the next frame. What fires when `stale` may fire again from a later frame."""
@@ -76,6 +81,8 @@ class Evaluator:
                 state = before
             states[track] = state, frame.t
         self._states = states
+        if isinstance(rule.when, DivisionImminent):
+            self._review(frame.t, causes)
         if rows is nuclei:
             self._tracks = dict(zip(nuclei["id"].tolist(), tracks, strict=True))
         return causes
@@ -90,6 +97,11 @@ class Evaluator:
         self._fired, signals, *tables = checkpoint
         self._signals.extend(signals)
         self._states, self._tracks, self._cooling = map(dict, tables)
+
+    def _review(self, t: int, causes: list[Cause]) -> None:
+        denied = [c for c in self._unconfirmed if self._states.get(c.track_id or 0) == (OFF, t)]
+        self.false_alarms.extend(cause for cause in denied if t - cause.t >= _PROBATION)
+        self._unconfirmed = [cause for cause in denied if t - cause.t < _PROBATION] + causes
 
     def _recall(self, track: int, parent: int) -> int:
         known = self._states.get(track) or self._states.get(self._tracks.get(parent, track))

@@ -72,7 +72,7 @@ class DivisionImminent(CellEvent):
     """A nucleus's chromatin is condensing."""
 
     event: Literal["division_imminent"] = "division_imminent"
-    probability: Probability = 0.3
+    probability: Probability = 0.25
     """Least `divides_soon`. It is low because a missed mitosis costs more than a false alarm."""
 
     def find(self, frame: Snapshot, signals: Sequence[float]) -> Finding:

@@ -158,3 +158,13 @@ def test_names_are_checked():
     unnamed = replace(frame(0), nuclei=np.zeros(1, NUCLEUS))
     with pytest.raises(ValueError, match="--preset"):
         fired(rules.Division(cells="Ea"), [unnamed])
+
+
+@pytest.mark.parametrize(
+    ("later", "false"), [([0, 0.1, 0, 0], True), ([0, 0, 0], False), ([0, 0.2, 0, 0, 0, 0], False)]
+)
+def test_a_foreseen_division_is_a_false_alarm_only_if_the_next_frames_all_deny_it(later, false):
+    evaluator = Evaluator(rules.Rule(name="rule", when=rules.DivisionImminent(), do=rules.Stop()))
+    frames = series(divides_soon=[0, 0.5, *later])
+    [cause] = [cause for each in frames for cause in evaluator.causes(each, each.time_s)]
+    assert list(evaluator.false_alarms) == [cause] * false
