@@ -41,6 +41,7 @@ from livelineage.tracker.window.scoring import TERMS
 from livelineage.tracker.window.step import Step
 
 _NEIGHBOURS = 10
+_CROWDED = 0.25  # share of the largest count from which the weighers have their full say
 _CERTAIN = 5.0  # log-odds of being a nucleus from which a lone region needs no more evidence
 _IMPOSSIBLE = -22.0  # score of an edge that nothing will raise
 _UNSEEN_END = -6.0  # the general models never end a stand-in
@@ -91,7 +92,7 @@ class Terms:
         self.features[name] = np.zeros((len(scores), features.shape[1]), np.float16)
         self.features[name][rows], self.offsets[name] = features.clip(-99, 99), offsets.copy()
         if self._weighers:
-            offsets[rows] += self._weighers[TERMS.index(name)](features)
+            offsets[rows] += self._say * self._weighers[TERMS.index(name)](features)
         return offsets
 
     def prior(self, count: int) -> Prior:
@@ -102,6 +103,12 @@ class Terms:
 
     def _deviations(self, trend: Trend, traits: Floats, step: float = 1) -> Floats:
         return np.arcsinh(self._priors.deviations(trend, traits, self._clock.stage, step))
+
+    @cached_property
+    def _say(self) -> float:
+        """The weighers learned from crowded stages, and know little of a much younger specimen."""
+        count = self._step.targets.looks[:, NUCLEUS] > 0
+        return float(min(count.sum() / (_CROWDED * np.exp(self._priors.count.means.max())), 1))
 
     @cached_property
     def _setting(self) -> Floats:
