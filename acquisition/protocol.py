@@ -204,9 +204,9 @@ def encode(message: Request | Reply) -> bytes:
     return message.model_dump_json(exclude_none=True).encode()
 
 
-def wire_pixels(image: Image, *, copy: bool = True) -> Image:
+def wire_pixels(image: Image) -> Image:
     """An image in the protocol's layout: C order, little-endian."""
-    return np.array(image, dtype=image.dtype.newbyteorder("<"), order="C", copy=copy or None)
+    return np.asarray(image, dtype=image.dtype.newbyteorder("<"), order="C")
 
 
 def decode_request(parts: Sequence[memoryview]) -> tuple[Request, Frame | None]:

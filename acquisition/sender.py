@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from livelineage.acquisition import protocol
+from livelineage.acquisition.buffers import Buffers
 from livelineage.acquisition.connection import KeyPath, SenderError, connect
 from livelineage.acquisition.delivery import Delivery
 from livelineage.acquisition.notes import Note
@@ -110,7 +111,7 @@ class Sender:
             raise SenderError(explain(error)) from None
         self.endpoint, self.token, self.stream = endpoint, self._start.token, self._start.stream
         self.key = key
-        self._lock = threading.Lock()
+        self._lock, self._buffers = threading.Lock(), Buffers()
         self._first_skip = ""
         self._ended = self._closed = False
         socket, self._waker = connect(endpoint, protocol.MAX_HEADER_BYTES, key), Waker()
@@ -252,7 +253,7 @@ class Sender:
             self.end(interrupted)
             self._delivery.wait(lambda status: status.finished)
         finally:
-            self._delivery.stop()
+            self.detach()
         if self.skipped:
             first = self._first_skip or f"frame {min(self._outbox.lost)}: no copy of it was left"
             raise SenderError(f"{self.skipped} frame(s) were skipped, first {first}")
@@ -268,6 +269,7 @@ class Sender:
         """Stop at once and leave the run open, for a later sender to resume."""
         self._closed = True
         self._delivery.stop()
+        self._buffers = Buffers()  # frees the spares
 
     def __enter__(self) -> Self:
         return self
@@ -307,4 +309,4 @@ class Sender:
             }
         )
         images = array, *frame.channels.values()
-        return header, [protocol.wire_pixels(each, copy=copy) for each in images]
+        return header, list(map(self._buffers.copy if copy else protocol.wire_pixels, images))

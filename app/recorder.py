@@ -37,6 +37,7 @@ CHECKPOINT_S = 1.0
 """The least time between two checkpoints."""
 CHECKPOINT_SHARE = 0.02
 """The most of a run's time that they take."""
+_PICTURE_VOXELS = 2**24
 _log = logging.getLogger(__name__)
 
 
@@ -192,7 +193,9 @@ class Recorder:
             if self._announcer:
                 arrays |= self._announcer.checkpoint()
             if (image := self._last_image) is not None and not self._tracker.deskew:
-                arrays["picture"] = np.fmax.reduce(image) if image.ndim == 3 else image
+                # Senders hold their frames until a checkpoint, so it has to stay cheap.
+                planes = image[:: 1 + image.size // _PICTURE_VOXELS]
+                arrays["picture"] = np.fmax.reduce(planes) if image.ndim == 3 else image
             self.progress.seconds = dict(self.seconds)
             self._writer.save(self.progress, arrays)
         self.saved, cost = self.passed, time.monotonic() - began

@@ -75,7 +75,9 @@ def main() -> None:
     parser.add_argument("--nuclei", type=int, default=10**7)
     parser.add_argument("--frames", type=int, default=500)
     parser.add_argument("--drawn-frames", type=int, default=5, help="for label images")
-    parser.add_argument("--formats", nargs="+", type=Format, default=list(Format))
+    parser.add_argument(
+        "--formats", nargs="+", type=Format, default=[f for f in Format if f != Format.CD]
+    )
     parser.add_argument("--make", type=Path, metavar="RUN")
     options = parser.parse_args()
     if options.make:

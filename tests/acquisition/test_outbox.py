@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from livelineage import SenderError
 from livelineage.acquisition import Spill
+from livelineage.acquisition.buffers import Buffers
 from livelineage.acquisition.outbox import Outbox
 from livelineage.acquisition.protocol import FrameHeader
 
@@ -90,3 +91,17 @@ def test_frames_outlive_the_spills_folder(tmp_path):
     assert not outbox._file.crowding
     assert all(comes(outbox, index) for index in range(9))
     outbox.close()
+
+
+def test_a_buffer_is_used_again_only_when_nothing_refers_to_its_copy():
+    buffers, image = Buffers(), np.arange(24, dtype=">u2").reshape(4, 6).T
+    first = buffers.copy(image)
+    address, row, wire = first.ctypes.data, first[1], first.data
+    assert (first.dtype.str, first.flags.c_contiguous) == ("<u2", True)
+    del first
+    held = [buffers.copy(0 * image)]
+    del wire
+    held.append(buffers.copy(0 * image))
+    np.testing.assert_array_equal(row, image[1])
+    del row
+    assert buffers.copy(image).ctypes.data == address
