@@ -39,12 +39,11 @@ def learn_preset(sources: Sequence[Source], clips: int, folder: Path) -> Preset:
     """The organism, and an atlas if the lineages have Sulston names."""
     with threadpool_limits(1):
         atlas = fit_atlas([source.lineage for source in sources])
-        return learn_organism(sources, clips, folder).added_to(
-            Preset("", {}).with_part("atlas", atlas)
-        )
+        organism = _learn_organism(sources, clips, folder)
+    return organism.added_to(Preset("", {}).with_part("atlas", atlas))
 
 
-def learn_organism(sources: Sequence[Source], clips: int, folder: Path) -> Organism:
+def _learn_organism(sources: Sequence[Source], clips: int, folder: Path) -> Organism:
     """Fit the priors, then learn from tracking `clips` recordings, which are kept in `folder`."""
     rng = np.random.default_rng(0)
     _log.info("Fitting the priors to %d lineages", len(sources))
@@ -69,8 +68,7 @@ def _in_parallel(
 
 
 def _record(file: Path, source: Source) -> None:
-    if not file.exists():
-        np.savez(file, allow_pickle=False, **to_arrays(clip_of(source, int(file.stem))))
+    np.savez(file, allow_pickle=False, **to_arrays(clip_of(source, int(file.stem))))
 
 
 def _episodes(organism: Organism, files: list[Path], subject: str) -> list[Episode]:

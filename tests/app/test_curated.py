@@ -52,7 +52,7 @@ def test_names_link_a_table_without_ids(tmp_path):
 @pytest.mark.parametrize(
     "saved",
     [
-        gzip.compress(NAMED.encode()),
+        gzip.compress(NAMED.encode(), mtime=0),
         NAMED.encode("utf-8-sig"),
         NAMED.replace(",", "\t").encode("utf-16"),
         NAMED.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
@@ -112,7 +112,7 @@ def test_a_zip_is_linked_by_predecessor_without_its_deleted_nuclei(tmp_path):
         (NAMED + ",3,1,2,4,2,30\n", "no name"),
         (LINKED + "9,7,1,1,2,4,1\n", "id 9 is on several rows"),
         (LINKED + "10,9,1,1,2,4,1\n", "not in an earlier frame"),
-        (gzip.compress(NAMED.encode())[:-20], "cannot read"),
+        (gzip.compress(NAMED.encode(), mtime=0)[:-20], "cannot read"),
     ],
 )
 def test_errors_name_the_cause(tmp_path, content, message):
