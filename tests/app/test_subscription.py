@@ -3,6 +3,7 @@
 import csv
 import re
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -49,12 +50,15 @@ def test_a_slow_subscriber_is_told_what_it_missed(server, movie, monkeypatch):
     with Subscription(server.endpoint, name="embryo") as subscription:
         assert ([update.index for update in subscription], subscription.missed) == ([7, 8, 9], 7)
     monkeypatch.setattr(subscribers, "KEPT_AFTER_END_S", 0)
-    send(server, movie, "later")
-    with (
-        Subscription(server.endpoint, name="embryo") as late,
-        pytest.raises(SenderError, match="disk"),
-    ):
-        late.get()
+
+    def ask_until_refused():  # the server frees a run's updates only once a second
+        for _ in range(300):
+            with Subscription(server.endpoint, name="embryo") as late:
+                late.get()
+            time.sleep(0.1)
+
+    with pytest.raises(SenderError, match="disk"):
+        ask_until_refused()
 
 
 def test_events_are_announced_once_and_taken_back():
