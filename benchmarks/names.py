@@ -3,16 +3,15 @@
 import argparse
 import tempfile
 import time
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 from accuracy import print_table
+from priors import track
 from scipy.spatial.transform import Rotation
 from worms import embryo, split
 
 from livelineage import Run
-from livelineage.acquisition.readers import open_movie
 from livelineage.acquisition.stream import intensity_column
 from livelineage.acquisition.updates import places
 from livelineage.analysis import Forest, match
@@ -21,8 +20,6 @@ from livelineage.config import Config
 from livelineage.curated import Lineage, read_lineage
 from livelineage.export import export
 from livelineage.naming import name_lineage
-from livelineage.recorder import Recorder
-from livelineage.tracker import select_device
 
 SURE = 0.9
 
@@ -46,16 +43,6 @@ def true_lineages(folder: Path, preset: Preset) -> None:
         table.append([embryo(file), str(len(last)), f"{last.mean():.1%}", f"{right.mean():.1%}"])
     table.append(["All", f"{totals[1]:.0f}", f"{totals[0] / totals[1]:.1%}", ""])
     print_table(["Embryo", "Cells", "Right at the last frame", "In all frames"], table)
-
-
-def track(scene: Path, preset: Preset, folder: Path) -> Run:
-    """As `livelineage track` does."""
-    with closing(open_movie([str(scene / "images")], channel=0)) as movie:
-        recorder = Recorder(folder, movie.info, Config(preset=preset), select_device("cpu"))
-        for frame in movie:
-            recorder.add(frame)
-        recorder.close("finished")
-    return Run(folder)
 
 
 def from_images(scene: Path, run: Run, scratch: Path) -> list[str]:
@@ -108,7 +95,8 @@ def main() -> None:
         true_lineages(args.worms, preset)
     for scene in args.scenes:
         with tempfile.TemporaryDirectory() as scratch:
-            run = track(scene, preset, Path(scratch, "run"))
+            track(scene, folder := Path(scratch, "run"), Config(preset=preset))
+            run = Run(folder)
             table.append(from_images(scene, run, Path(scratch)))
             if args.cost:
                 print(f"{scene.name}: naming takes {cost(run, preset)} a frame at the end")

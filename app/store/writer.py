@@ -190,6 +190,7 @@ def rewrite_nuclei(folder: Path, change: Callable[[Iterator[Nuclei]], Iterable[N
             select = "SELECT npy FROM nuclei WHERE position = ? AND t = ?"
             stored = (unpack(db.execute(select, key).fetchone()[0]) for key in keys)
             for (position, t), nuclei in zip(keys, change(stored), strict=True):
+                db.execute("DELETE FROM nuclei WHERE position = ? AND t = ?", (position, t))
                 _insert_final(db, position, [FinalFrame(t, nuclei, np.zeros(0))])
     except sqlite3.Error as error:
         raise RunError(f"cannot write to {folder}: {error}") from error
@@ -200,6 +201,6 @@ def _insert_final(db: sqlite3.Connection, position: int, frames: Iterable[FinalF
         parents = frame.nuclei["parent_id"][frame.nuclei["parent_id"] >= 0]
         counts = len(frame.nuclei), len(parents), len(parents) - len(np.unique(parents))
         db.execute(
-            "INSERT OR REPLACE INTO nuclei VALUES (?, ?, ?, ?, ?, ?)",
+            "INSERT INTO nuclei VALUES (?, ?, ?, ?, ?, ?)",
             (position, int(frame.t), *counts, pack(frame.nuclei)),
         )

@@ -47,7 +47,7 @@ def _spacing(rows: Lineage) -> float:
 def _cut(movie: Movie, rows: Lineage, rng: np.random.Generator) -> Recording:
     """Of large frames, a box around one nucleus."""
     voxel_size = movie.info.voxel_size or (1.0, 1.0)
-    size, shape = np.array((1, *voxel_size)[-3:]), np.array((1, *movie.shape)[-3:])
+    size, shape = movie.info.matrix.diagonal(), np.array((1, *movie.shape)[-3:])
     span = shape.copy()
     while span.prod() > _MOST_VOXELS:
         longest = (span * size * (span > 1)).argmax()

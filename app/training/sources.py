@@ -39,7 +39,8 @@ def read_source(
         choices = images.axes, images.channel, images.position
         opening = partial(open_movie, images.inputs, voxel_size, interval_s, *choices)
         with opening() as movie:
-            source = Source(read_lineage(path, voxel_size or _size(movie)), opening)
+            scale = voxel_size or movie.info.matrix.diagonal().tolist()
+            source = Source(read_lineage(path, scale), opening)
             if (last := source.lineage["t"][-1]) >= len(movie) or source.lineage["t"][0] < 0:
                 raise LineageError(f"{path} reaches t = {last}, but has {len(movie)} image(s)")
             interval_s = movie.info.interval_s
@@ -56,10 +57,6 @@ def read_source(
     if interval_s and np.isnan(rows["time_s"]).any():
         rows["time_s"] = rows["t"] * interval_s
     return source
-
-
-def _size(movie: Movie) -> tuple[float, ...]:
-    return (1.0, 1.0, 1.0, *(movie.info.voxel_size or ()))[-3:]
 
 
 def _of_run(folder: Path, named: ImageSource, notes: list[str]) -> Source:
