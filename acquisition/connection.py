@@ -1,5 +1,8 @@
 """A client's socket."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from os import PathLike
 
 import zmq
@@ -8,6 +11,7 @@ from livelineage.acquisition import protocol
 from livelineage.acquisition.keys import KeyFile, KeyFileError, is_local
 
 KeyPath = str | PathLike[str] | None
+_REDIAL_S = 5.0  # longer than an attempt to connect may take
 
 
 class SenderError(RuntimeError):
@@ -35,6 +39,27 @@ def connect(endpoint: str, max_part_bytes: int, key: KeyPath = None) -> zmq.Sock
             f"an endpoint looks like {protocol.DEFAULT_ENDPOINT}"
         ) from None
     return socket
+
+
+class Redialler:
+    """ZeroMQ never calls again where it was turned away, though the keys may be put right."""
+
+    def __init__(self, socket: zmq.Socket[bytes]) -> None:
+        self._socket, self._since = socket, time.monotonic()
+        self.endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+
+    @contextmanager
+    def sending(self) -> Iterator[None]:
+        """End the block if it cannot send without waiting, and connect anew if that lasts."""
+        try:
+            yield
+        except zmq.Again:
+            if time.monotonic() < self._since + _REDIAL_S:
+                return
+            with suppress(zmq.ZMQError):
+                self._socket.disconnect(self.endpoint)
+            self._socket.connect(self.endpoint)
+        self._since = time.monotonic()
 
 
 def _read_key(endpoint: str, key: KeyPath) -> KeyFile | None:

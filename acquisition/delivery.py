@@ -5,13 +5,12 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import islice
 
 import zmq
 
 from livelineage.acquisition import protocol
-from livelineage.acquisition.connection import SenderError
+from livelineage.acquisition.connection import Redialler, SenderError
 from livelineage.acquisition.notes import Note
 from livelineage.acquisition.outbox import Outbox
 from livelineage.acquisition.stream import explain
@@ -35,7 +34,8 @@ class Delivery:
     ) -> None:
         self._socket, self._start, self._timeout_s = socket, start, timeout_s
         self._outbox, self._waker = outbox, waker
-        self._endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
+        self._redialler = Redialler(socket)
+        self._endpoint = self._redialler.endpoint
         self._doubt = ", or check its key" if socket.mechanism == zmq.CURVE else ""
         self._changed = threading.Condition()  # guards everything below
         self._notes: deque[Note] = deque()
@@ -157,7 +157,7 @@ class Delivery:
         self.status, self._heard, self._open, self.pause = status, time.monotonic(), True, None
 
     def _transmit(self) -> None:
-        with suppress(zmq.Again):  # not connected: try again on the next round
+        with self._redialler.sending():
             while self._open and (parts := self._next_frame()):
                 self._socket.send_multipart(parts, zmq.NOBLOCK, copy=False)
                 self._sent += 1

@@ -4,13 +4,12 @@ import math
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Self
 
 import zmq
 
 from livelineage.acquisition import protocol
-from livelineage.acquisition.connection import KeyPath, SenderError, connect
+from livelineage.acquisition.connection import KeyPath, Redialler, SenderError, connect
 from livelineage.acquisition.stream import explain
 from livelineage.acquisition.updates import Update, decode_update
 
@@ -53,7 +52,7 @@ class Subscription:
         except ValueError as error:
             raise SenderError(explain(error)) from None
         self._socket = connect(endpoint, _MAX_TABLE_BYTES, key)
-        self._ask_at = 0.0
+        self._redialler, self._ask_at = Redialler(self._socket), 0.0
         self.finished = False
         self.missed = 0
         """Updates that the server had dropped before they were asked for."""
@@ -63,7 +62,7 @@ class Subscription:
         deadline = time.monotonic() + timeout_s
         while not self.finished:
             if time.monotonic() >= self._ask_at:
-                with suppress(zmq.Again):  # not connected: try again on the next round
+                with self._redialler.sending():
                     self._socket.send(protocol.encode(self._request), zmq.NOBLOCK)
                     self._ask_at = time.monotonic() + protocol.RENEW_S
             if self._socket.poll(_ROUND_MS) and (update := self._receive()):

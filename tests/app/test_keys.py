@@ -1,3 +1,6 @@
+import time
+from contextlib import suppress
+
 import pytest
 import zmq
 from zmq.utils.monitor import recv_monitor_message
@@ -32,7 +35,8 @@ def guarded(tmp_path, key, device):
 
 def handshake(socket, endpoint):
     """Whether a new connection of a socket is let in."""
-    socket.disconnect(endpoint)
+    with suppress(zmq.ZMQError):  # it may have been turned away already
+        socket.disconnect(endpoint)
     with socket.get_monitor_socket(FAILED | zmq.EVENT_HANDSHAKE_SUCCEEDED) as monitor:
         socket.connect(endpoint)
         event = recv_monitor_message(monitor)["event"]
@@ -72,10 +76,13 @@ def test_a_stranger_can_neither_send_nor_hear_nor_forge(tmp_path, guarded, key, 
             forged = Trigger(
                 number=0, rule="x", t=0, cause="", time_s=0, latency_ms=0, outcome="done", detail=""
             )
-            socket.disconnect(endpoint)
+            with suppress(zmq.ZMQError):
+                socket.disconnect(endpoint)
             socket.immediate = 0  # so that the message is queued for the handshake
             socket.connect(endpoint)
-            socket.send(protocol.encode(protocol.Ping(token=sender.token, sent=0, notes=(forged,))))
+            ping = protocol.Ping(token=sender.token, sent=0, notes=(forged,))
+            with suppress(zmq.Again):  # turned away already: a blocking send would wait for ever
+                socket.send(protocol.encode(ping), zmq.NOBLOCK)
             with Subscription(endpoint, name="run", key=own) as updates:
                 assert updates.get(0.5) is None
             intruder = Sender(endpoint, name="intruder", key=own, timeout_s=0.5)
@@ -84,6 +91,25 @@ def test_a_stranger_can_neither_send_nor_hear_nor_forge(tmp_path, guarded, key, 
                 intruder.close()
     assert [path.name for path in tmp_path.glob("runs/*")] == ["run"]
     assert Run(tmp_path / "runs/run").triggers() == []
+
+
+def test_a_client_that_was_turned_away_gets_in_once_its_key_is_known(
+    tmp_path, guarded, key, movie, monkeypatch, caplog
+):
+    monkeypatch.setattr("livelineage.acquisition.connection._REDIAL_S", 0.5)
+    known = key.parent / "clients/microscope.pub"
+    aside = known.rename(tmp_path / "aside")
+    with (
+        Sender(guarded.endpoint, name="run", key=key) as sender,
+        Subscription(guarded.endpoint, name="run", key=key) as updates,
+    ):
+        sender.send(movie.images[0][7])
+        assert updates.get(0.3) is None
+        while "Turned away" not in caplog.text:
+            time.sleep(0.05)
+        aside.rename(known)
+        assert len(updates.get(120).provisional.nuclei) == 4
+    assert Run(tmp_path / "runs/run").summary().frames == 1
 
 
 def test_a_client_hears_no_results_from_an_impostor(tmp_path, guarded, key, server):
