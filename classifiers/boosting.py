@@ -1,6 +1,7 @@
 """Boosted decision trees, evaluated from plain arrays."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -8,7 +9,7 @@ import numpy as np
 from numpy import uint64
 from numpy.typing import NDArray
 
-_BATCH = 512  # rows
+_BATCH = 256  # rows
 
 
 @dataclass(frozen=True)
@@ -26,35 +27,50 @@ class BoostedTrees:
     def __call__(self, features: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
         """Return the log-odds of each row."""
         columns = np.ascontiguousarray(features.T, np.float32)
-        scores: NDArray[np.float64] = _vote(columns, *vars(self).values())
+        scores: NDArray[np.float64] = _vote(columns, self.roots, *self._layout, self.votes)
         return scores
+
+    @cached_property
+    def _layout(self) -> tuple[NDArray[Any], ...]:
+        """Each tree's depth, and compact nodes in which a leaf leads to itself."""
+        leaves = self.children[:, 0] < 0
+        children = np.where(leaves[:, None], np.arange(len(leaves))[:, None], self.children)
+        depths, level = np.zeros(len(self.roots), np.int64), self.roots
+        while len(level := self.children[level[~leaves[level]]].ravel()):
+            depths[np.searchsorted(self.roots, level, "right") - 1] += 1
+        # Rounded down, a threshold parts numbers of single precision as it did.
+        limits = self.thresholds.astype(np.float32)
+        limits = np.where(limits > self.thresholds, np.nextafter(limits, -np.inf), limits)
+        columns = self.features.clip(0) * _BATCH
+        return depths, columns.astype(np.uint32), limits, children.astype(np.uint32).ravel()
 
 
 @numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _vote(
     columns: NDArray[np.float32],
     roots: NDArray[np.int64],
-    features: NDArray[np.int64],
-    thresholds: NDArray[np.float64],
-    children: NDArray[np.int64],
+    depths: NDArray[np.int64],
+    starts: NDArray[np.uint32],
+    limits: NDArray[np.float32],
+    children: NDArray[np.uint32],
     votes: NDArray[np.float64],
 ) -> NDArray[np.float64]:
     """Rows descend a tree side by side and without branches, so none waits for memory."""
-    scores, nodes = np.zeros(columns.shape[1]), np.empty(_BATCH, np.int64)
+    scores, nodes = np.zeros(columns.shape[1]), np.empty(_BATCH, np.uint32)
+    values = np.zeros(len(columns) * _BATCH, np.float32)
     for first in range(0, len(scores), _BATCH):
         count = min(_BATCH, len(scores) - first)
-        for root in roots:
+        for feature in range(len(columns)):
+            for row in range(count):
+                values[uint64(feature * _BATCH + row)] = columns[feature, uint64(first + row)]
+        for tree, root in enumerate(roots):
             for row in range(count):
                 nodes[row] = root
-            moved = 1
-            while moved:
-                moved = 0
+            for _ in range(depths[tree]):
                 for row in range(count):
                     node = nodes[uint64(row)]
-                    value = columns[uint64(max(features[uint64(node)], 0)), uint64(first + row)]
-                    child = children[uint64(node), uint64(value > thresholds[uint64(node)])]
-                    nodes[uint64(row)] = node + ((child - node) & ~(child >> 63))
-                    moved |= child + 1
+                    above = values[starts[node] + uint64(row)] > limits[node]
+                    nodes[uint64(row)] = children[uint64(2) * node + uint64(above)]
             for row in range(count):
-                scores[first + row] += votes[nodes[row]]
+                scores[uint64(first + row)] += votes[nodes[uint64(row)]]
     return scores

@@ -8,7 +8,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import float32, uint64
@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 Table = NDArray[np.float32]
 
 # A tile of sums fills twelve vector registers, and leaves four for the operands.
-_LANES, _VECTORS, _UNITS = 8, 3, 4
+_LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+_VECTORS, _UNITS = 3, 4
 _ROWS = _LANES * _VECTORS
-_BATCH = 8  # tiles whose features are fetched together
+_BATCH = 192 // _ROWS  # tiles whose features are fetched together
 
 
 def forward(

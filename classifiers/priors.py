@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
 
 Floats = NDArray[np.floating[Any]]
 
@@ -102,6 +101,8 @@ class Priors:
         `doubt` is the relative error of the rate of development. An overdue cell is left
         alone, so that a slow or arrested lineage is not pushed to divide.
         """
+        from scipy.special import ndtr  # slow to import, and only a preset needs it
+
         fates, lifetimes = self.at(self.fates, births), self.at(self.lifetimes, births)
         means = lifetimes[..., 0]
         spreads = np.hypot(lifetimes[..., 1], 0.5 * doubt * means) / (self.familiarity(stage) + 0.1)

@@ -1,8 +1,6 @@
 """The `livelineage` command. Only the subcommand that is asked for is imported."""
 
 import ast
-import atexit
-import gc
 import logging
 import sys
 from importlib import import_module
@@ -11,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperGroup
+
+from livelineage.cli.process import tune
 
 # Each subcommand is the function of its name in a module of this package.
 _MODULES = {
@@ -85,9 +85,7 @@ def main() -> None:
     """Run the command line."""
     # What tifffile logs about a damaged file is reported once, as an error naming the frame.
     logging.getLogger("tifffile").setLevel(logging.CRITICAL)
-    # Loading the kernels makes many objects and little garbage, and the last sweep frees nothing.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    tune()
     try:
         app(prog_name="livelineage")
     except Exception as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from livelineage.tracker.arrays import Floats, Ints
+from livelineage.tracker.device.cpu import group
 from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.segmentation.moments import SQUARES, WEIGHT, ball_variance
 from livelineage.tracker.segmentation.supervoxels import Supervoxels
@@ -43,8 +44,8 @@ def build_hierarchy(
     own, slot = np.nonzero(distances < _NEAR)
     pairs = np.concatenate([supervoxels.contacts, np.stack([own, neighbours[own, slot]], 1)])
     heights = np.concatenate([supervoxels.saddles, np.zeros(len(own))])
-    order = np.sort(pairs, axis=1)
-    first = np.unique(order[:, 0] * len(owners) + order[:, 1], return_index=True)[1]
+    lows, highs = np.minimum(*pairs.T), np.maximum(*pairs.T)
+    first = _first_of_each(group(lows, len(owners))[0], lows, highs, len(owners))
     split = np.flatnonzero(supervoxels.halves[:, :, WEIGHT].min(axis=1) > 0)
     halves, count = 2 * len(split), len(owners)
 
@@ -61,7 +62,7 @@ def build_hierarchy(
     children[halves + split] = np.arange(halves).reshape(-1, 2)
     regions = (sums, peaks, children, saddles, pieces, summits)
     typical = (3 - flat) * ball_variance(flat)
-    edges = (order[first] + halves, heights[first])
+    edges = (np.stack([lows[first], highs[first]], 1) + halves, heights[first])
     used = _agglomerate(*regions, halves + count, *edges, owners, typical, flat)
 
     parents = np.full(used, -1)
@@ -76,6 +77,17 @@ def build_hierarchy(
         pieces[:used],
         summits[:used],
     )
+
+
+@compiled
+def _first_of_each(order: Ints, lows: Ints, highs: Ints, count: int) -> Ints:
+    """The rows at which pairs first occur, given the `order` that sorts `lows` stably."""
+    partners, rows, found = np.full(count, -1), np.empty_like(order), 0
+    for row in order:
+        rows[found] = row
+        found += partners[highs[row]] != lows[row]
+        partners[highs[row]] = lows[row]
+    return rows[:found]
 
 
 @compiled

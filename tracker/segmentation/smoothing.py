@@ -55,7 +55,7 @@ def _stretches(size: int, length: int, stride: int, reach: int) -> Ints:
     places = np.arange(length)
     places = places[(places <= reach) | (places >= length - reach)]
     firsts = (np.arange(0, size, length * stride)[:, None] + places * stride).ravel()
-    runs = np.stack([firsts, np.append(firsts[1:], size), np.resize(places, len(firsts))], 1)
+    runs = np.stack([firsts, np.append(firsts[1:], size), np.tile(places, len(firsts) // len(places))], 1)
     if stride == 1:
         runs = np.array([[reach, size - reach, reach]])[: int(length > 2 * reach)]
     pieces = -((runs[:, 0] - runs[:, 1]) // STRETCH)

@@ -140,9 +140,9 @@ def find_supervoxels(
     voxels = Voxels(image, basins, members, image.step / radii, settings.trim)
     sums, tops, cuts = voxels.measure(device, spans, peaks)
 
-    pairs = owners[basins.contacts]
-    apart = (pairs[:, 0] != pairs[:, 1]) & (np.minimum(*pairs.T) >= 0)
-    contacts = pairs[apart], basins.saddles[apart].astype(np.float64)
+    pairs = owners.take(basins.contacts)
+    apart = np.flatnonzero((pairs[:, 0] != pairs[:, 1]) & (np.minimum(*pairs.T) >= 0))
+    contacts = pairs.take(apart, axis=0), basins.saddles.take(apart).astype(np.float64)
     halves = sums[:, 1:], tops[:, 1:], cuts
     return Supervoxels(voxels, spans, sums[:, 0].copy(), peaks, *halves, *contacts)
 

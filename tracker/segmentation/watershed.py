@@ -19,10 +19,10 @@ from livelineage.tracker.device.kernel import (
     teams,
 )
 
-_CONTACTS = 12  # per basin, towards higher z, y and x; the highest saddles are kept
 # A voxel's mark is its basin's number. Until that is known, it is the way up, counted down from
 # `_FIRST_WAY` in the order of the neighbours' addresses, with the voxel itself among them.
 _BACKGROUND, _FIRST_WAY, _SUMMIT = -1, -2, -5
+_SURE_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -49,22 +49,29 @@ def watershed(device: Device, response: Array, level: float) -> Basins:
     summits = voxels[xp.flatnonzero(keys == _SUMMIT)]
     basins = len(summits)
     marks[summits] = xp.arange(basins, dtype=np.int32)
-    ways = np.array([-shape[1] * shape[2], -shape[2], -1, 0, 1, shape[2], shape[1] * shape[2]])
+    plane = shape[1] * shape[2]
+    ways = np.array([0, -plane, -shape[2], -1, 0, 1, shape[2], plane])
     device.run(_climb, len(voxels), voxels, device.upload(ways), marks, keys)
+    contacts, saddles = _contacts(device, response, voxels, marks)
     # With each basin's voxels together, later kernels need no atomics.
     order, starts = device.group(keys, basins)
-    voxels = voxels[order]
-    others = xp.full((basins, _CONTACTS), -1, np.int32)
-    passes = xp.zeros((basins, _CONTACTS), np.float32)
-    device.run(_find_contacts, basins, heights, *shape, voxels, starts, marks, others, passes)
+    return Basins(voxels[order], starts, device.download(heights[summits]), contacts, saddles)
 
-    others, passes = device.download(others), device.download(passes)
-    slots = np.flatnonzero(others >= 0)
+
+def _contacts(device: Device, response: Array, voxels: Array, labels: Array) -> tuple[Ints, Floats]:
+    """A row for each face at which two basins meet, from the highest down."""
+    xp, shape = device.xp, response.shape
+    between = xp.empty(3 * len(voxels), np.bool_)
+    device.run(_find_faces, len(voxels), shape[1], shape[2], voxels, labels, between)
+    faces = xp.flatnonzero(between)
+    pairs, saddles = xp.empty((len(faces), 2), np.int32), xp.empty(len(faces), np.float32)
+    volumes = response.reshape(-1), labels
+    device.run(_cross_faces, len(faces), *shape, *volumes, voxels, faces, pairs, saddles)
+    pairs, saddles = device.download(pairs), device.download(saddles)
     # The bits of positive numbers sort as the numbers do, and unique keys need no stable sort.
-    ranks = passes.take(slots).view(np.int32).astype(np.int64)
-    slots = np.sort((-ranks << 32) + slots) & 0xFFFFFFFF
-    contacts = np.stack([slots // _CONTACTS, others.take(slots)], 1)
-    return Basins(voxels, starts, device.download(heights[summits]), contacts, passes.take(slots))
+    ranks = saddles.view(np.int32).astype(np.int64)
+    order = np.sort((-ranks << 32) + np.arange(len(ranks)))[: np.count_nonzero(ranks)] & 0xFFFFFFFF
+    return pairs.take(order, axis=0), saddles.take(order)
 
 
 @inlined
@@ -140,47 +147,51 @@ def _climb(start: int, stop: int, voxels: Array, ways: Array, marks: Array, keys
     """Whether another thread has marked a voxel on the way changes only the length of the climb."""
     for i in range(start + team(), stop, teams()):
         voxel = voxels[i]
+        # Most climbs are this short, and steps that depend on no branch overlap the next voxel's.
+        for _ in range(_SURE_STEPS):
+            voxel += ways[uint64(max(_BACKGROUND - marks[uint64(voxel)], 0))]
         mark = marks[uint64(voxel)]
         while mark < 0:
-            voxel += ways[uint64(_FIRST_WAY - mark)]
+            voxel += ways[uint64(_BACKGROUND - mark)]
             mark = marks[uint64(voxel)]
         marks[uint64(voxels[i])] = mark
         keys[i] = mark
 
 
 @kernel
-def _find_contacts(
+def _find_faces(
+    start: int, stop: int, ny: int, nx: int, voxels: Array, labels: Array, between: Array
+) -> None:
+    """Whether the next voxel along x, y and z is another basin's, heedless of the edges."""
+    for i in range(start + team(), stop, teams()):
+        voxel = voxels[uint64(i)]
+        for axis in range(3):
+            stride = 1 if axis == 0 else (nx if axis == 1 else ny * nx)
+            other = labels[uint64(min(voxel + stride, len(labels) - 1))]
+            between[uint64(3 * i + axis)] = (other >= 0) & (other != labels[uint64(voxel)])
+
+
+@kernel
+def _cross_faces(
     start: int,
     stop: int,
-    heights: Array,
     nz: int,
     ny: int,
     nx: int,
-    voxels: Array,
-    starts: Array,
+    heights: Array,
     labels: Array,
-    others: Array,
+    voxels: Array,
+    faces: Array,
+    pairs: Array,
     saddles: Array,
 ) -> None:
-    for basin in range(start + team(), stop, teams()):
-        for i in range(starts[basin], starts[basin + 1]):
-            voxel = voxels[i]
-            for axis in range(3):
-                stride = 1 if axis == 0 else (nx if axis == 1 else ny * nx)
-                beside = min(voxel + stride, len(labels) - 1)
-                other = labels[uint64(beside)]
-                if (other >= 0) & (other != basin):
-                    length = nx if axis == 0 else (ny if axis == 1 else nz)
-                    if voxel // stride % length == length - 1:
-                        continue
-                    slot = 0
-                    for k in range(others.shape[1]):
-                        if others[basin, k] == other or others[basin, k] < 0:
-                            slot = k
-                            break
-                        if saddles[basin, k] < saddles[basin, slot]:
-                            slot = k
-                    saddle = min(heights[voxel], heights[beside])
-                    if saddle > saddles[basin, slot]:
-                        others[basin, slot] = other
-                        saddles[basin, slot] = saddle
+    """A face at the volume's edge gets a saddle of 0."""
+    for i in range(start + team(), stop, teams()):
+        voxel = voxels[faces[i] // 3]
+        axis = faces[i] % 3
+        stride = 1 if axis == 0 else (nx if axis == 1 else ny * nx)
+        span = nx if axis == 0 else (ny * nx if axis == 1 else nz * ny * nx)
+        beside = min(voxel + stride, len(labels) - 1)
+        pairs[i, 0], pairs[i, 1] = labels[voxel], labels[beside]
+        saddle = min(heights[voxel], heights[beside])
+        saddles[i] = saddle if voxel % span + stride < span else float32(0)
