@@ -31,7 +31,7 @@ EVENT = np.dtype(
 
 def places(rows: Table) -> NDArray[np.float64]:
     """The z, y and x of nuclei or events, as three columns."""
-    return np.column_stack([rows[axis] for axis in "zyx"])
+    return np.array([rows["z"], rows["y"], rows["x"]]).T.copy()
 
 
 @dataclass(frozen=True)

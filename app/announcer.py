@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable, Iterable, Mapping
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -26,6 +25,7 @@ class Announcer:
         self._taken: dict[int, tuple[float | None, Offset]] = {-1: (None, (0.0, 0.0, 0.0))}
         self._shift: Floats = np.zeros(3)  # of the specimen, up to the last final frame
         self._announced: Table = np.zeros(0, EVENT)
+        self._steps: dict[int, tuple[Transition, Table]] = {}
 
     def add(self, frame: Frame, result: FrameResult, predicted: Nuclei) -> None:
         """Publish what a frame has changed."""
@@ -35,10 +35,10 @@ class Announcer:
         self._nuclei[result.t] = result.nuclei
         self._taken[result.t] = frame.time_s, frame.offset_um
 
-        steps = [Transition(*pair) for pair in pairwise(self._nuclei.values())]
-        news = self._news(np.concatenate([s.events(self._shape, self._spacing) for s in steps]))
-        shift = self._shift + np.sum([step.shift for step in steps], axis=0)
-        provisional = self._snapshot(result.t, steps[-1], shift, news)
+        steps = [self._step(t) for t in list(self._nuclei)[1:]]
+        news = self._news([events for _, events in steps if len(events)])
+        shift = self._shift + sum(step.shift for step, _ in steps)
+        provisional = self._snapshot(result.t, steps[-1][0], shift, news)
         final = self._settle(result.final)
         revised, withdrawn = result.revised, result.withdrawn
         self._publish(Update(result.t, provisional, predicted, revised, withdrawn, final))
@@ -65,8 +65,19 @@ class Announcer:
         self._nuclei = {t: checkpoint[f"announcer.{t}"] for t in self._taken}
         self._shift, self._announced = checkpoint["announcer.shift"], checkpoint["announcer.events"]
 
-    def _news(self, events: Table) -> Table:
+    def _step(self, t: int) -> tuple[Transition, Table]:
+        """The step to frame `t` and its events, worked out again only if either side changed."""
+        pair = self._nuclei[t - 1], self._nuclei[t]
+        if t not in self._steps or not self._steps[t][0].joins(*pair):
+            step = Transition(*pair)
+            self._steps[t] = step, step.events(self._shape, self._spacing)
+        return self._steps[t]
+
+    def _news(self, found: list[Table]) -> Table:
         """The events that are new, and those that no longer hold, marked as withdrawn."""
+        if not found and not len(self._announced):
+            return self._announced
+        events = np.concatenate([self._announced[:0], *found])
         earlier = self._announced[self._announced["t"] > min(self._nuclei)]
         old, new = (2 * each["id"] + (each["kind"] == "division") for each in (earlier, events))
         withdrawn, fresh = earlier[~np.isin(old, new)], events[~np.isin(new, old)]
@@ -77,11 +88,11 @@ class Announcer:
     def _settle(self, frames: Iterable[FinalFrame]) -> tuple[Snapshot, ...]:
         snapshots = []
         for frame in frames:
-            step = Transition(self._nuclei.pop(frame.t - 1), frame.nuclei)
-            self._nuclei[frame.t], self._shift = frame.nuclei, self._shift + step.shift
-            events = step.events(self._shape, self._spacing)
+            self._nuclei[frame.t] = frame.nuclei
+            step, events = self._step(frame.t)
+            self._shift = self._shift + step.shift
             snapshots.append(self._snapshot(frame.t, step, self._shift, events))
-            del self._taken[frame.t - 1]
+            del self._taken[frame.t - 1], self._nuclei[frame.t - 1], self._steps[frame.t]
         return tuple(snapshots)
 
     def _snapshot(self, t: int, step: Transition, shift: Floats, events: Table) -> Snapshot:

@@ -1,5 +1,7 @@
 """What happened between two frames: moves, divisions and the ends of tracks."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +16,8 @@ def amended(nuclei: Nuclei, t: int, revised: Nuclei, withdrawn: NDArray[np.int64
     if not len(revised) and not len(withdrawn):
         return nuclei
     gone = np.isin(nuclei["id"], np.concatenate([withdrawn, revised["id"]]))
-    return np.concatenate([nuclei[~gone], revised[revised["t"] == t]])
+    anew = revised[revised["t"] == t]
+    return np.concatenate([nuclei[~gone], anew]) if len(anew) or gone.any() else nuclei
 
 
 class Transition:
@@ -30,7 +33,11 @@ class Transition:
         self.moves = np.full((len(after), 3), np.nan)
         self.moves[self._linked] = places(after)[self._linked] - places(before)[self._parents]
 
-    @property
+    def joins(self, before: Nuclei, after: Nuclei) -> bool:
+        """Whether it was made of these very tables."""
+        return before is self._before and after is self._after
+
+    @cached_property
     def shift(self) -> Floats:
         """The specimen's move: that of its nuclei, which holds even if it overfills the image."""
         shift: Floats = np.zeros(3)

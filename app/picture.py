@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
@@ -32,7 +33,7 @@ def draw_tracks(run: Run, image: NDArray[np.generic], t: int, deskew: Deskew | N
         voxel_size, image, points = deskew.voxel_size, deskew(image), deskew.upright(points)
     pixel = np.array(voxel_size[-2:] if voxel_size else (1.0, 1.0))
     file = run.folder / PICTURE
-    draw_over(image, pixel, frames, points[:, 1:], bool(voxel_size)).save(file, compress_level=1)
+    file.write_bytes(draw_over(image, pixel, frames, points[:, 1:], bool(voxel_size)))
     return file
 
 
@@ -42,8 +43,8 @@ def draw_over(
     frames: Sequence[FrameRecord],
     points: NDArray[np.float64],
     calibrated: bool,
-) -> Image.Image:
-    """Draw the frames' nuclei, whose `points` are y and x from the image's first pixel."""
+) -> bytes:
+    """A PNG of the frames' nuclei, whose `points` are y and x from the image's first pixel."""
     nuclei, t = np.concatenate([frame.nuclei for frame in frames]), frames[-1].t
     extent = pixel * image.shape[-2:]
     zoom = _LONG_SIDE / extent.max()
@@ -66,7 +67,8 @@ def draw_over(
     draw.line((left, middle, canvas.width - 10, middle), width=4)
     label = f"{length:g} {'um' if calibrated else 'px'}"
     draw.text((left - 8, middle), label, font=font, anchor="rm")
-    return canvas
+    # Pillow tries every filter on every row, which takes twice as long and gains nothing here.
+    return bytes(imagecodecs.png_encode(np.asarray(canvas), 1, filter=imagecodecs.PNG.FILTER.NONE))
 
 
 def _project(image: NDArray[np.generic]) -> Image.Image:

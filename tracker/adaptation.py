@@ -3,7 +3,7 @@
 import numpy as np
 
 from livelineage.classifiers.network import Network
-from livelineage.tracker.arrays import sigmoid
+from livelineage.tracker.arrays import quantile, sigmoid
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.memory import Memory
 from livelineage.tracker.mixture.motion import Motion, Prediction
@@ -86,5 +86,5 @@ def adapt(memory: Memory, view: View, motion: Motion, settings: Detection) -> No
     followed = memory.population.after(layer.nodes.traits, weights, _FOLLOWING)
     memory.population = followed.overridden(settings, view.image.flat)
     looks = layer.nodes.looks[layer.shown & seen, NUCLEUS]
-    doubtful = len(looks) < _FEW or np.median(looks) < 1
+    doubtful = len(looks) < _FEW or quantile(looks, 0.5) < 1
     memory.doubts = (memory.doubts + 1) * bool(doubtful)

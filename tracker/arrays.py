@@ -16,7 +16,8 @@ Flags = NDArray[np.bool_]
 def quantile(values: Floats, share: float) -> Any:
     """NumPy's quantile of each column, several times as fast: one partition is enough."""
     place = share * (len(values) - 1)
-    parted = np.partition(values.T, ceil(place)).T
+    parted = np.array(values, order="F")
+    parted.partition(ceil(place), axis=0)
     high = parted[ceil(place)]
     return high + (parted[: ceil(place)].max(axis=0) - high) * (-place % 1) if place % 1 else high
 

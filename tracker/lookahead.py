@@ -17,6 +17,7 @@ from livelineage.tracker.segmentation.view import Field, View, segment
 from livelineage.tracker.settings import Detection
 
 StageTimer = Callable[[str], AbstractContextManager[Any]]
+_WORTH_A_THREAD = 1 << 20  # voxels; for fewer, two threads mostly wait for the interpreter
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ class NextFrame:
         self._pending: tuple[ArrayLike, Recipe, Callable[[], View]] | None = None
 
     def start(self, t: int, image: ArrayLike | None, recipe: Recipe) -> None:
-        """Begin, if the image is at hand."""
-        if image is not None:
+        """Begin, if the image is at hand and not too small."""
+        if image is not None and np.size(image) >= _WORTH_A_THREAD:
             device = self._device
             self._pending = image, recipe, device.beside(lambda: recipe(device, image, t))
 

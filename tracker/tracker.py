@@ -146,6 +146,7 @@ class Tracker:
             *revised, memory.newest = (
                 describe(memory.layers[i:], nodes, models.review, geometry)
                 for i, nodes in enumerate(news)
+                if len(nodes) or i == len(news) - 1
             )
             levels = memory.layers[-1].channels[news[-1]]
             final = (self._commit(geometry),) if due else ()
@@ -164,7 +165,8 @@ class Tracker:
             background_removed=removed,
             corrections=corrections,
         )
-        changes, nuclei = np.concatenate([memory.newest[:0], *revised]), memory.newest.copy()
+        nuclei = memory.newest.copy()
+        changes = np.concatenate(revised) if revised else nuclei[:0]
         return FrameResult(self.frames - 1, nuclei, levels, final, changes, withdrawn, estimates)
 
     def predict(self, time_s: float | None = None) -> Nuclei:

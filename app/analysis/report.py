@@ -1,7 +1,6 @@
 """One HTML file that shows a run, and needs nothing else."""
 
 import base64
-import io
 from importlib.metadata import version
 from importlib.resources import files
 from typing import Any
@@ -90,9 +89,7 @@ def _picture(run: Run, stop: int) -> bytes | None:
                     grid.voxels(centres, frames[-1].offset_um) - preview.origin
                 ) * grid.spacing
                 pixel, in_um = (grid.spacing * preview.step)[1:], run.info.length_unit == "um"
-                picture = draw_over(preview.data, pixel, frames, points[:, 1:], in_um)
-                picture.save(file := io.BytesIO(), "PNG")
-                return file.getvalue()
+                return draw_over(preview.data, pixel, frames, points[:, 1:], in_um)
     return saved.read_bytes() if saved.is_file() else None
 
 

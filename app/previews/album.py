@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Literal
 
+import imagecodecs
 import numpy as np
 from PIL import Image
 
@@ -52,14 +53,13 @@ class AlbumWriter:
 
     def put(self, t: int, kind: Kind, volumes: Sequence[Volume], **facts: object) -> None:
         """Store volumes of one shape and step as one JPEG, in which their planes are tiles."""
-        data = np.stack([each.data for each in volumes])
+        data = np.stack([v.data for v in volumes]) if len(volumes) > 1 else volumes[0].data[None]
         low, high = levels(data)
         grey = to_bytes(data, low, high, 0.5)  # the root keeps dim nuclei
         rows = grey.reshape(-1, data.shape[-2 if kind == "x" else -1])
-        columns = -(-len(rows) // _JPEG_SIDE)
-        rows = np.pad(rows, ((0, -len(rows) % columns), (0, 0)))
-        jpeg = io.BytesIO()
-        Image.fromarray(np.hstack(np.split(rows, columns))).save(jpeg, "JPEG", quality=80)
+        if (columns := -(-len(rows) // _JPEG_SIDE)) > 1:
+            rows = np.hstack(np.split(np.pad(rows, ((0, -len(rows) % columns), (0, 0))), columns))
+        jpeg = imagecodecs.jpeg8_encode(rows, level=80)  # Pillow would hold up the tracker's thread
         layout = facts | {
             "shape": data.shape,
             "columns": columns,
@@ -71,7 +71,7 @@ class AlbumWriter:
             self._db.execute("DELETE FROM pictures WHERE kind = 'stack' AND t > 0")
         self._db.execute(
             "INSERT OR REPLACE INTO pictures VALUES (?, ?, ?, ?)",
-            (t, kind, json.dumps(layout), jpeg.getbuffer()),
+            (t, kind, json.dumps(layout), jpeg),
         )
 
     def put_provisional(self, result: FrameResult) -> None:

@@ -32,6 +32,8 @@ class Volume:
 
     def thinned(self, spacing: Floats, samples: int, side: int = 4096) -> Self:
         """A view of at most `samples`, and `side` along any axis, as isotropic as may be."""
+        if self.data.size <= samples and max(self.data.shape) <= side:
+            return self
         strides = -(-np.array(self.data.shape) // side)
         while math.prod(shape := -(-np.array(self.data.shape) // strides)) > samples:
             sizes = np.where(shape > 1, strides * self.step * spacing, np.inf)
@@ -49,6 +51,8 @@ class Volume:
 
     def projected(self, axis: int) -> Self:
         """The maximum along an axis, as one thick sample."""
+        if self.data.shape[axis] == 1:
+            return self
         brightest = np.fmax if self.data.dtype.kind == "f" else np.maximum
         (low, high), along = self.bounds, np.arange(3) == axis
         return replace(
@@ -64,24 +68,32 @@ def levels(data: NDArray[Any]) -> tuple[float, float]:
     planes = data.reshape(-1, *(1, 1, *data.squeeze().shape)[-2:])
     stride = math.ceil(math.sqrt(planes[0].size / 2**14))
     some = planes[:: 1 + len(planes) // 32, ::stride, ::stride].astype(np.float32)
-    if not (finite := np.isfinite(some)).any():
+    sparse = some[np.isfinite(some)] if data.dtype.kind == "f" else some.ravel()
+    if not len(sparse):
         return 0.0, 1.0
-    sparse = some[finite]
-    low = float(np.percentile(sparse[:: 1 + sparse.size // 2**13], 1))
-    peaks = np.where(finite, some, low).max(axis=0)  # nuclei may fill little of a volume
-    high = float(np.percentile(peaks, 99.95))
+    low = _rank(sparse[:: 1 + sparse.size // 2**13], 0.01)
+    if len(sparse) < some.size:
+        some = np.nan_to_num(some, nan=low, posinf=low, neginf=low)
+    peaks = some.max(axis=0) if len(some) > 1 else some  # nuclei may fill little of a volume
+    high = _rank(peaks, 0.9995)
     high = high if high > low else float(peaks.max())
     return low, high if high > low else low + max(abs(low), 1)
+
+
+def _rank(values: NDArray[Any], share: float) -> float:
+    place = round(share * (values.size - 1))
+    return float(np.partition(values, place, axis=None)[place])
 
 
 def to_bytes(data: NDArray[Any], low: float, high: float, gamma: float) -> NDArray[np.uint8]:
     """Map a range of grey levels to 0 to 255, and NaN to 0."""
     scaled = np.subtract(data, low, dtype=np.float32)
-    scaled *= 1 / (high - low)
-    np.fmax(scaled, 0, out=scaled).clip(max=1, out=scaled)
+    if data.dtype.kind == "f":
+        np.fmax(scaled, 0, out=scaled)
+    scaled.clip(0, high - low, out=scaled)
     scaled **= gamma
-    scaled *= 255
-    grey: NDArray[np.uint8] = np.rint(scaled, out=scaled).astype(np.uint8)
+    grey = np.empty(data.shape, np.uint8)
+    np.multiply(scaled, 255.9 / (high - low) ** gamma, out=grey, casting="unsafe")
     return grey
 
 

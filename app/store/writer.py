@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -98,7 +97,7 @@ class RunWriter:
         offset_um: tuple[float, float, float],
     ) -> None:
         """Store a tracked frame, and the earlier ones that it made final."""
-        estimates = json.dumps(asdict(result.estimates), default=lambda scalar: scalar.item())
+        estimates = json.dumps(vars(result.estimates), default=lambda scalar: scalar.item())
         with self._storing(), self._db:
             self._db.execute(
                 "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -18,7 +18,8 @@ from livelineage.tracker.device.base import Result
 from livelineage.tracker.device.kernel import Array, Kernel, compiled
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS
-_WORTH_SHARING = 30_000  # array elements; waking threads costs more than smaller jobs do
+# Waking a thread pays from this many array elements, or this many items with a row of them each.
+_LARGE, _MANY, _ROW = 1 << 20, 1024, 16
 _taken, _lock = 0, Lock()  # cores at work beside the caller's, less those of callers that wait
 
 
@@ -47,10 +48,10 @@ def share(
     # A helper with no core of its own would hold up its piece, and with it the caller.
     spare = min(threads - _taken, threads) - 1 if count >= 64 else 0
     size = sum(a.size for a in arguments if isinstance(a, np.ndarray)) if spare > 0 else 0
-    if size < _WORTH_SHARING:
+    if size < _LARGE and (count < _MANY or size < _ROW * count):
         job(0, count, *arguments)
         return
-    pieces = (spare + 1) * (1 if size < 100 * _WORTH_SHARING else 4)
+    pieces = (spare + 1) * (1 if size < 3 * _LARGE else 4)
     spans = SimpleQueue[tuple[int, int]]()
     for i in range(pieces):
         spans.put((count * i // pieces, count * (i + 1) // pieces))

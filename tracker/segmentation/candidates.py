@@ -59,7 +59,7 @@ def find_candidates(device: Device, view: View, owners: Ints, appearance: Networ
     tree = build_hierarchy(supervoxels, owners, neighbours, distances, flat)
     sums, peaks, dimensions = np.asfortranarray(tree.sums), tree.peaks, 3 - flat
     local, covariances = moments.centres(sums), moments.covariances(sums)
-    lengths, directions, levels = profiles(device, view, tree.sums, peaks)
+    lengths, directions, levels = profiles(device, view, tree)
     lengths = np.log(table(lengths))
 
     voxels = sums[:, moments.VOLUME]

@@ -58,6 +58,7 @@ def load(image: NDArray[Any], voxel_size: Floats) -> Frame:
     return Frame(image, voxel_size, shift, floor - shift, noise)
 
 
+@lru_cache(maxsize=16)
 def spread_rows(shape: tuple[int, ...], voxels: int) -> Ints:
     """Flat indices of rows that hold about this many voxels, spread evenly over z and y."""
     total, wanted = shape[0] * shape[1], max(voxels // shape[2], 16)

@@ -22,6 +22,7 @@ from livelineage.tracker.device.kernel import (
 STRETCH = 2048  # voxels: long enough for vector loops to pay, short enough for the first cache
 
 
+@lru_cache(maxsize=8)
 def gaussian_taps(sigma: float) -> Floats:
     """The centre and one side of a Gaussian filter. Its variance is right even below one voxel."""
     if sigma < 0.58:
@@ -55,7 +56,9 @@ def _stretches(size: int, length: int, stride: int, reach: int) -> Ints:
     places = np.arange(length)
     places = places[(places <= reach) | (places >= length - reach)]
     firsts = (np.arange(0, size, length * stride)[:, None] + places * stride).ravel()
-    runs = np.stack([firsts, np.append(firsts[1:], size), np.tile(places, len(firsts) // len(places))], 1)
+    runs = np.stack(
+        [firsts, np.append(firsts[1:], size), np.tile(places, len(firsts) // len(places))], 1
+    )
     if stride == 1:
         runs = np.array([[reach, size - reach, reach]])[: int(length > 2 * reach)]
     pieces = -((runs[:, 0] - runs[:, 1]) // STRETCH)

@@ -216,11 +216,11 @@ def _measure(
                 sums[item, 2, column] = sums[item, 0, column] - total[column]
             if halving or longest < 0:
                 continue
-            covariance_of(sums[item, 0], scratch[item, 0])
-            diagonalise(scratch[item, 0], scratch[item, 1])
-            axis = ranked_axis(scratch[item, 0], 0, nz == 1)
-            if scratch[item, 0, axis, axis] < longest:
+            covariance_of(sums[item, 0], scratch[start + team(), 0])
+            diagonalise(scratch[start + team(), 0], scratch[start + team(), 1])
+            axis = ranked_axis(scratch[start + team(), 0], 0, nz == 1)
+            if scratch[start + team(), 0, axis, axis] < longest:
                 break
             for j in range(3):
-                planes[item, 1, j] = scratch[item, 1, axis, j]
+                planes[item, 1, j] = scratch[start + team(), 1, axis, j]
                 planes[item, 1, 3] += planes[item, 1, j] * sums[item, 0, 1 + j] / sums[item, 0, 0]

@@ -1,5 +1,6 @@
 """One segmented frame, and where it lies in the specimen."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,7 +55,7 @@ class View:
     @property
     def clarity(self) -> float:
         """Logarithm of the typical peak over the noise, within the range that matters."""
-        return float(np.log(np.clip(self.population.peak / self.image.noise, 2, 500)))
+        return math.log(min(max(self.population.peak / self.image.noise, 2), 500))
 
     def seen_as(self, population: Population, corner: Floats) -> "View":
         """The same in another population's radii, with the first voxel at `corner`."""

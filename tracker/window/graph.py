@@ -22,7 +22,7 @@ NEVER = 1e-12  # the odds of what must not happen; zero would make messages unde
 
 def odds_of(scores: Floats) -> Floats:
     """Turn log-odds into odds whose products cannot overflow."""
-    return np.exp(np.clip(scores, -27, 20), dtype=np.float64)
+    return np.exp(np.minimum(np.maximum(scores, -27), 20), dtype=np.float64)
 
 
 def overlaps(parents: Ints) -> Ints:
