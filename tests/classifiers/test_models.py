@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from livelineage.classifiers.arrays import to_arrays
 from livelineage.classifiers.learning import fit_logistic, untrained
 from livelineage.classifiers.rusboost import fit_rusboost
 from livelineage.classifiers.store import Models, shipped_models
@@ -55,4 +56,4 @@ def test_boosted_trees_give_calibrated_odds_for_a_rare_class():
 def test_models_are_stored_as_plain_arrays(tmp_path):
     shipped_models().save(tmp_path / "models.npz")
     for name, model in vars(Models.load(tmp_path / "models.npz")).items():
-        np.testing.assert_equal(vars(model), vars(getattr(shipped_models(), name)))
+        np.testing.assert_equal(to_arrays(model), to_arrays(getattr(shipped_models(), name)))

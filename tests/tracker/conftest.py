@@ -54,11 +54,15 @@ class MockGpu:
     """Keeps its arrays apart from the host's, and records the kernels that it is given."""
 
     name, description = "cuda", "mock GPU"
+    tile, room = 2**24, 2**30
 
     def __init__(self):
         names = ["arange", "empty", "empty_like", "flatnonzero", "full", "subtract", "zeros"]
         self.xp = SimpleNamespace(**{name: _on_device(getattr(np, name)) for name in names})
         self.launches = {}
+
+    def holder(self, voxels):
+        return self if voxels <= self.room else Cpu()
 
     def run(self, kernel, count, *arguments):
         arguments = _unwrap(arguments)

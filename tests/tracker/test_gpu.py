@@ -135,6 +135,35 @@ def test_a_frame_goes_to_the_device_in_tiles_with_the_same_result(
     assert max(sizes) < frame.pixels.size / 4
 
 
+@pytest.mark.parametrize(("room", "tiled"), [(20_000, True), (1000, False)])
+def test_a_frame_too_large_for_the_card_gives_the_same_tracks(
+    mock_gpu, spots, monkeypatch, room, tiled
+):
+    """Planes go through the card a few at a time, unless even those are too many."""
+    centres = np.array([(8 + 13 * i, 12 + 15 * (i % 2), 25 - 3 * i) for i in range(5)])
+    images = [spots(centres + t, (72, 40, 44), t) for t in range(3)]
+    monkeypatch.setattr(resampling, "_TILE", 10_000)
+    mock_gpu.room, mock_gpu.tile, sizes, run, results = room, 4000, [], mock_gpu.run, []
+
+    def watched(kernel, count, *arguments):
+        sizes.extend(getattr(each, "size", 0) for each in arguments)
+        run(kernel, count, *arguments)
+
+    mock_gpu.run = watched
+    for device in (mock_gpu, Cpu()):
+        tracker = Tracker((1, 1, 1), device=device, masks=True)
+        for image in images:
+            tracker.step(image, channels=[image])
+        final = tracker.finish()
+        results.append(
+            [[f.nuclei.tobytes(), f.channels.tobytes(), f.labels.tobytes()] for f in final]
+        )
+    assert [len(frame.nuclei) for frame in final] == [5, 5, 5]
+    assert results[0] == results[1]
+    assert bool(sizes) == tiled
+    assert max(sizes, default=0) <= room
+
+
 def test_a_gpu_that_computes_wrongly_is_not_trusted(mock_gpu):
     check_against_cpu(mock_gpu)
     upload = mock_gpu.upload

@@ -11,7 +11,7 @@ from livelineage.tracker.segmentation import moments
 from livelineage.tracker.segmentation.filtering import band_pass
 from livelineage.tracker.segmentation.hierarchy import build_hierarchy
 from livelineage.tracker.segmentation.resampling import binned, load
-from livelineage.tracker.segmentation.smoothing import gaussian_taps, smoothed
+from livelineage.tracker.segmentation.smoothing import gaussian_taps, smooth_into
 from livelineage.tracker.segmentation.supervoxels import find_supervoxels
 from livelineage.tracker.segmentation.watershed import merge_by_persistence, watershed
 from livelineage.tracker.settings import Detection
@@ -66,7 +66,8 @@ def test_smoothing_agrees_with_scipy(device, shape):
     wanted = image
     for axis, taps in enumerate(map(gaussian_taps, sigmas)):
         wanted = ndimage.convolve1d(wanted, np.concatenate([taps[:0:-1], taps]), axis)
-    found = smoothed(device, device.upload(image), sigmas, device.upload(image.copy()))
+    found = device.xp.empty(shape, np.float32)
+    smooth_into(device, device.upload(image), sigmas, slice(0, shape[0]), found)
     np.testing.assert_allclose(device.download(found), wanted, atol=1e-6)
 
 
@@ -78,6 +79,16 @@ def test_binning_is_the_same_in_a_mirror(seed, shape):
     straight, mirrored = (binned(cpu, frame, shape) for frame in frames)
     np.testing.assert_allclose(straight, mirrored[::-1, ::-1, ::-1], atol=1e-5)
     assert straight.mean() + frames[0].floor == pytest.approx(image.mean(), abs=0.01)
+
+
+@settings(max_examples=20)
+@given(seeds, st.integers(1, 23), st.floats(0, 12), st.integers(1, 9000))
+def test_filtering_in_tiles_changes_nothing(seed, depth, axial, tile):
+    frame, tiled = load(100 * landscape(seed, (depth, 23, 31)), np.ones(3)), Cpu()
+    tiled.tile = tile
+    whole, parts = (band_pass(d, frame, np.array([axial, 3, 3]), None) for d in (Cpu(), tiled))
+    assert whole.smooth.tobytes() == parts.smooth.tobytes()
+    assert whole.response.tobytes() == parts.response.tobytes()
 
 
 def test_the_noise_estimate_is_that_of_the_response(device, spots):

@@ -19,6 +19,11 @@ class Device(Protocol):
     """One line that tells the user what runs, and why."""
     xp: Any
     """The array library: NumPy or CuPy."""
+    tile: int
+    """Voxels that are best filtered at a time."""
+
+    def holder(self, voxels: int) -> "Device":
+        """Where working volumes of this size are kept and read: here, or else on the CPU."""
 
     def run(self, kernel: Kernel, count: int, *arguments: object) -> None:
         """Run a kernel over `count` items. Array arguments must be on this device."""

@@ -100,10 +100,15 @@ class Cpu:
 
     name = "cpu"
     xp: Any = np
+    tile = 1 << 21
 
     def __init__(self, reason: str = "", threads: int = _CORES) -> None:
         self._threads = threads
         self.description = f"CPU, {threads} threads" + (f" ({reason})" if reason else "")
+
+    def holder(self, voxels: int) -> "Cpu":
+        """Itself."""
+        return self
 
     def run(self, kernel: Kernel, count: int, *arguments: object) -> None:
         """Run a kernel over `count` items."""

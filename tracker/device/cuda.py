@@ -13,12 +13,14 @@ from cupyx import jit
 from numba.core.dispatcher import Dispatcher
 from numpy.typing import NDArray
 
-from livelineage.tracker.device.base import Result
+from livelineage.tracker.device.base import Device, Result
+from livelineage.tracker.device.cpu import Cpu
 from livelineage.tracker.device.kernel import Array, Kernel, lane, lanes, team, teams, together
 
 _WARP = 32
 _BLOCK = 128
 _MOST_BLOCKS = 65_535
+_BYTES_A_VOXEL = 64  # two frames at about 20 each, with room for tiles and tables
 
 warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental", FutureWarning)
 warnings.filterwarnings(
@@ -95,12 +97,18 @@ class Cuda:
 
     name = "cuda"
     xp: Any = cupy
+    tile = 1 << 24
 
     def __init__(self) -> None:
         self._gpu, self._stream = cupy.cuda.Device(), cupy.cuda.Stream(non_blocking=True)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="upload")
         properties = cupy.cuda.runtime.getDeviceProperties(self._gpu.id)
         self.description = f"GPU, {properties['name'].decode()}"
+        self._room, self._host = properties["totalGlobalMem"] // _BYTES_A_VOXEL, Cpu()
+
+    def holder(self, voxels: int) -> Device:
+        """It goes by the card's size, so that a result does not depend on what else runs."""
+        return self if voxels <= self._room else self._host
 
     def run(self, kernel: Kernel, count: int, *arguments: object) -> None:
         """Run a kernel over `count` items."""

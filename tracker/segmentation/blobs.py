@@ -10,11 +10,12 @@ from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import Array, inlined, kernel, team, teams
 from livelineage.tracker.segmentation.filtering import band_pass
 from livelineage.tracker.segmentation.resampling import Frame, binned
-from livelineage.tracker.segmentation.smoothing import smoothed
+from livelineage.tracker.segmentation.smoothing import smooth_into
 from livelineage.tracker.segmentation.view import Field
 
 _SMALLEST = 2.0  # radius in pixels at which the search starts
 _PIXELS = 1 << 20  # searched at each scale, in whole planes
+_COARSE = 96  # pixels across the copy in which the planes with most detail are chosen
 _SIGNIFICANT = 8  # standard deviations of the noise
 
 
@@ -23,9 +24,11 @@ def blob_spectrum(
 ) -> tuple[Floats, Floats, Floats]:
     """Radii a third of an octave apart, the strength of each one's blobs, and a central blob."""
     depth, height, width = frame.pixels.shape
-    coarse = device.download(binned(device, frame, (depth, min(height, 96), min(width, 96))))
-    detail = np.sqrt(np.abs(np.diff(coarse, axis=2))).mean(axis=(1, 2))
     count = int(np.clip(_PIXELS // (height * width), 3, 12))
+    device = device.holder(max(count * height * width, depth * _COARSE**2))
+    shape = depth, min(height, _COARSE), min(width, _COARSE)
+    coarse = device.download(binned(device, frame, shape))
+    detail = np.sqrt(np.abs(np.diff(coarse, axis=2))).mean(axis=(1, 2))
     planes = np.sort(np.argsort(-detail, kind="stable")[:count])
     sample = replace(frame, pixels=frame.pixels[planes])
 
@@ -36,7 +39,8 @@ def blob_spectrum(
     for i, radius in enumerate(radii):
         image = band_pass(device, sample, np.array([0, radius, radius]), background)
         scale = radius / image.step * (0, 1, 1)
-        smooth = smoothed(device, image.smooth, 0.45 * scale, image.smooth)
+        smooth = xp.empty_like(image.smooth)
+        smooth_into(device, image.smooth, 0.45 * scale, slice(0, len(smooth)), smooth)
         voxels = xp.flatnonzero(image.response > _SIGNIFICANT * image.noise)
         blobs = xp.zeros(len(voxels))
         device.run(_find_blobs, len(voxels), smooth, voxels, blobs)

@@ -10,7 +10,8 @@ from livelineage.tracker.arrays import Floats, quantile
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
 from livelineage.tracker.segmentation.resampling import Frame, binned, spread_rows
-from livelineage.tracker.segmentation.smoothing import STRETCH, gaussian_taps, smoothed
+from livelineage.tracker.segmentation.smoothing import STRETCH, gaussian_taps, smooth_into
+from livelineage.tracker.segmentation.tiles import by_tiles, filtering_device
 
 _VOXELS_PER_RADIUS = 2.6
 _PIXELS_PER_RADIUS = 3.6  # in 2D, where detail is cheap
@@ -22,12 +23,13 @@ _SAMPLE = 1 << 15
 
 @dataclass(frozen=True)
 class Filtered:
-    """One frame on the working grid, as volumes on the device."""
+    """One frame on the working grid, as volumes on the device's holder for their size."""
 
     intensity: Array
-    """Grey levels above the background."""
+    dark: float
+    """The background's level in `intensity`."""
     smooth: Array
-    """Their square root, smoothed within a nucleus."""
+    """The square root of the light above it, smoothed within a nucleus."""
     response: Array
     """`smooth` less its surroundings."""
     step: Floats
@@ -54,30 +56,38 @@ def band_pass(device: Device, frame: Frame, radii: Floats, background: float | N
     shape = np.maximum(np.rint(full / coarsening), np.minimum(full, 4)).astype(int)
     step = frame.voxel_size * full / shape
     intensity = binned(device, frame, tuple(shape.tolist()))
+    holder, device = device.holder(intensity.size), filtering_device(device, intensity.shape)
 
     rows = spread_rows(intensity.shape, _SAMPLE)
     lines = np.clip(rows % shape[1], 1, shape[1] - 2)[:, None] + (-1, 0, 1)
     lines += (rows // shape[1] * shape[1])[:, None]
-    sample = device.download(intensity.reshape(-1, int(shape[2]))[device.upload(lines)])
+    sample = holder.download(intensity.reshape(-1, int(shape[2]))[holder.upload(lines)])
     dark, bright = (quantile(sample[:, 1].ravel(), share) for share in (0.01, 0.999))
     if background is not None:
         dark = background - frame.shift - frame.floor
     # Below the knee the root is nearly linear, so it does not inflate the background's noise.
     knee = max(4 * _pixel_noise(sample) + 0.01 * max(bright - dark, 0), 1e-30)
-    stable = device.xp.empty_like(intensity)
-    levels = intensity.reshape(-1), float32(dark), float32(knee), stable.reshape(-1)
-    device.run(_stabilise, -(-stable.size // STRETCH), *levels)
     noise = _pixel_noise(np.sqrt(np.maximum(sample - dark + knee, 0)))
 
     fine, surround = (width * radii / step * (shape > 1) for width in (_FINE, _SURROUND))
-    smooth = smoothed(device, stable, fine, stable)
-    response = smoothed(device, smooth, surround, stable)
-    device.xp.subtract(smooth, response, out=response)
+
+    def within(part: Array, planes: slice, out: Array) -> None:
+        stable = device.xp.empty_like(part)
+        levels = part.reshape(-1), float32(dark), float32(knee), stable.reshape(-1)
+        device.run(_stabilise, -(-part.size // STRETCH), *levels)
+        smooth_into(device, stable, fine, planes, out)
+
+    def over_surroundings(part: Array, planes: slice, out: Array) -> None:
+        smooth_into(device, part, surround, planes, out)
+        device.xp.subtract(part[planes], out, out=out)
+
+    smooth = by_tiles(device, intensity, len(gaussian_taps(fine[0])) - 1, within)
+    response = by_tiles(device, smooth, len(gaussian_taps(surround[0])) - 1, over_surroundings)
     # Rounding is the only noise of a noiseless image.
     noise = max(noise * _noise_gain(fine, surround), 1e-5 * sqrt(knee + max(bright - dark, 0)))
     origin = (step - frame.voxel_size) / 2
     level = float(frame.shift + frame.floor + dark)
-    return Filtered(intensity, smooth, response, step, origin, level, noise)
+    return Filtered(intensity, float(dark), smooth, response, step, origin, level, noise)
 
 
 def _pixel_noise(sample: Floats) -> float:
@@ -106,7 +116,6 @@ def _stabilise(
     for item in range(start + team(), stop, teams()):
         for x in range(item * STRETCH + lane(), min((item + 1) * STRETCH, len(out)), lanes()):
             level = intensity[uint64(x)] - dark
-            intensity[uint64(x)] = level
             out[uint64(x)] = sqrt(level + knee if level + knee > 0 else float32(0))
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from livelineage.tracker.device.kernel import (
     teams,
     together,
 )
+from livelineage.tracker.segmentation.tiles import filtering_device, tiles
 
 _SAMPLE = 1 << 14
 _TILE = 1 << 24  # pixels that are on the device at a time, in whole planes
@@ -69,22 +71,25 @@ def spread_rows(shape: tuple[int, ...], voxels: int) -> Ints:
 
 
 def binned(device: Device, frame: Frame, shape: tuple[int, ...]) -> Array:
-    """Average the frame, less its floor, over the cells of a coarser grid of equal extent."""
+    """Average the frame, less its floor, over the cells of a coarser grid of equal extent.
+
+    The result is on the device's holder for that size.
+    """
+    result = device.holder(prod(shape)).xp.empty(shape, np.float32)
+    device = filtering_device(device, shape)
     xp, (depth, height, width) = device.xp, frame.pixels.shape
     z_index, z_weight = _overlaps(depth, shape[0])
     tables = list(map(device.upload, (*_overlaps(height, shape[1]), *_columns(width, shape[2]))))
     levels = float32(frame.floor), float32(8 * frame.noise)
     planes = min(max(_TILE * shape[0] // frame.pixels.size, 1), shape[0])
-    result = xp.empty(shape, np.float32)
     scratch = xp.empty((planes * shape[1], width + _VECTOR + tables[-1].shape[1]), np.float32)
-    for first in range(0, shape[0], planes):
-        index, weight = z_index[first : first + planes], z_weight[first : first + planes]
+    for span, out in tiles(device, result, planes):
+        index, weight = z_index[span], z_weight[span]
         tile = frame.pixels[index.min() : index.max() + 1]
         if tile.dtype not in KERNEL_TYPES:
             tile = np.subtract(tile, np.float64(frame.shift), out=np.empty(tile.shape, np.float32))
         pixels = device.upload(tile).reshape(-1)
         rows = map(device.upload, ((index - index.min()) * height, weight))
-        out = result[first : first + planes]
         device.run(
             _bin, len(index) * shape[1], pixels, width, *levels, *rows, *tables, scratch, out
         )

@@ -31,24 +31,24 @@ def gaussian_taps(sigma: float) -> Floats:
     return np.asarray(taps / (2 * taps.sum() - 1), np.float32)
 
 
-def smoothed(device: Device, volume: Array, sigmas: Floats, scratch: Array) -> Array:
-    """Return a smoothed copy. Sigmas are in voxels; `scratch` may be `volume`, and is lost."""
-    result = device.xp.empty_like(volume)
-    source, first, second = (each.reshape(-1) for each in (volume, result, scratch))
-    for axis, target in enumerate((first, second, first)):
+def smooth_into(device: Device, volume: Array, sigmas: Floats, planes: slice, out: Array) -> None:
+    """Smooth some planes of a volume into `out`. Sigmas are in voxels."""
+    scratch = device.xp.empty_like(out)
+    for axis, (source, target) in enumerate([(volume, out), (out, scratch), (scratch, out)]):
         taps = device.upload(gaussian_taps(sigmas[axis]))
-        length, stride = volume.shape[axis], prod(volume.shape[axis + 1 :])
-        stretches = device.upload(_stretches(volume.size, length, stride, len(taps) - 1))
-        device.run(_blur, len(stretches), source, taps, stretches, length, stride, target)
+        length, stride = source.shape[axis], prod(source.shape[axis + 1 :])
+        first = 0 if axis else planes.start * stride
+        runs = _stretches(source.size, length, stride, len(taps) - 1, first, first + out.size)
+        image, result = source.reshape(-1), target.reshape(-1)
+        arguments = image, taps, device.upload(runs), length, stride, first, result
+        device.run(_blur, len(runs), *arguments)
         if stride == 1:
-            device.run(_blur_ends, volume.size // length, source, taps, length, target)
-        source = target
-    return result
+            device.run(_blur_ends, out.size // length, image, taps, length, result)
 
 
 @lru_cache(maxsize=32)
-def _stretches(size: int, length: int, stride: int, reach: int) -> Ints:
-    """Runs of voxels whose neighbours along an axis lie at the same offsets.
+def _stretches(size: int, length: int, stride: int, reach: int, low: int, high: int) -> Ints:
+    """Runs of voxels from `low` to `high` whose neighbours along an axis lie at the same offsets.
 
     A row holds the first voxel, the number of voxels, and a place on the axis that has those
     offsets. Along x the runs pass over the ends of rows, which have to be done again.
@@ -61,6 +61,7 @@ def _stretches(size: int, length: int, stride: int, reach: int) -> Ints:
     )
     if stride == 1:
         runs = np.array([[reach, size - reach, reach]])[: int(length > 2 * reach)]
+    runs[:, :2] = runs[:, :2].clip(low, high)
     pieces = -((runs[:, 0] - runs[:, 1]) // STRETCH)
     first, last, place = np.repeat(runs, pieces, axis=0).T
     first += STRETCH * (np.arange(len(first)) - np.repeat(np.cumsum(pieces) - pieces, pieces))
@@ -84,9 +85,10 @@ def _blur(
     stretches: Array,
     length: int,
     stride: int,
+    low: int,
     out: Array,
 ) -> None:
-    """Each pass over a stretch adds two pairs of taps."""
+    """Each pass over a stretch adds two pairs of taps. `out` begins at voxel `low`."""
     reach = len(taps) - 1
     for item in range(start + team(), stop, teams()):
         first = stretches[item, 0]
@@ -103,11 +105,11 @@ def _blur(
                 middle = taps[0]
                 for x in range(lane(), count, lanes()):
                     more = near * _pair(image, a + x, b + x) + far * _pair(image, c + x, d + x)
-                    out[uint64(first + x)] = middle * image[uint64(first + x)] + more
+                    out[uint64(first - low + x)] = middle * image[uint64(first + x)] + more
             else:
                 for x in range(lane(), count, lanes()):
                     more = near * _pair(image, a + x, b + x) + far * _pair(image, c + x, d + x)
-                    out[uint64(first + x)] += more
+                    out[uint64(first - low + x)] += more
 
 
 @inlined

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy import uint64
+from numpy import float32, uint64
 
 from livelineage.tracker.arrays import Flags, Floats, Ints
 from livelineage.tracker.device.base import Device
@@ -63,6 +63,7 @@ class Voxels:
             *self.image.response.shape,
             self.image.response.reshape(-1),
             self.image.intensity.reshape(-1),
+            float32(self.image.dark),
             self.basins.voxels,
             self.basins.starts,
         )
@@ -156,6 +157,7 @@ def _measure(
     nx: int,
     response: Array,
     intensity: Array,
+    dark: float32,
     voxels: Array,
     starts: Array,
     members: Array,
@@ -190,7 +192,7 @@ def _measure(
                     x = (voxel - line * nx) * step[2]
                     near = 1.0 - int(z * normal[0] + y * normal[1] + x * normal[2] > normal[3])
                     height = float(response[uint64(voxel)])
-                    light = float(intensity[uint64(voxel)])
+                    light = float(intensity[uint64(voxel)] - dark)
                     share = near * min(max(height - level, 0.0) * (1 / full), 1.0)
                     top, other_top = max(top, near * height), max(other_top, (1 - near) * height)
                     volume += share

@@ -80,6 +80,7 @@ def _settle(
     appearance: Network,
 ) -> Trial | None:
     """Segment and measure in turn."""
+    device = device.holder(frame.pixels.size)
     flat, trial = frame.pixels.shape[0] == 1, None
     population = Population(max(radius, frame.voxel_size[0]), radius, 0.0).overridden(
         settings, flat

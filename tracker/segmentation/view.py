@@ -82,6 +82,7 @@ def segment(
     device: Device, image: Filtered, field: Field, population: Population, settings: Detection
 ) -> View:
     """Find the supervoxels of a filtered frame that lie in the mask."""
+    device = device.holder(image.response.size)
     found = find_supervoxels(device, image, population.radii, population.peak, settings)
     if field.mask is not None:
         places = moments.centres(found.sums) * population.radii + image.origin
