@@ -15,7 +15,16 @@ from numpy.typing import NDArray
 
 from livelineage.tracker.device.base import Device, Result
 from livelineage.tracker.device.cpu import Cpu
-from livelineage.tracker.device.kernel import Array, Kernel, lane, lanes, team, teams, together
+from livelineage.tracker.device.kernel import (
+    Array,
+    Kernel,
+    lane,
+    lanes,
+    prefetch,
+    team,
+    teams,
+    together,
+)
 
 _WARP = 32
 _BLOCK = 128
@@ -48,6 +57,10 @@ def _together() -> None:
     jit.syncwarp()
 
 
+def _prefetch(array: Array, index: int) -> None:
+    pass  # other threads run while one waits for memory
+
+
 # CUDA's own min and max are ambiguous between an array's length and another integer.
 def _min(first: float, second: float) -> float:
     return second if second < first else first
@@ -62,12 +75,13 @@ _BUILTINS = {
     "min": jit.rawkernel(mode="numpy", device=True)(_min),
     "max": jit.rawkernel(mode="numpy", device=True)(_max),
 }
-_INDICES: dict[object, Callable[[], int | None]] = {
+_INDICES: dict[object, Callable[..., int | None]] = {
     team: _team,
     teams: _teams,
     lane: _lane,
     lanes: _lanes,
     together: _together,
+    prefetch: _prefetch,
 }
 _MATH = {"sqrt": cupy.sqrt, "exp": cupy.exp, "log": cupy.log}
 

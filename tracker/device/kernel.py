@@ -18,6 +18,9 @@ from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 Array = Any
 """A NumPy or CuPy array."""
@@ -87,3 +90,22 @@ def lanes() -> int:
 @inlined
 def together() -> None:
     """Wait for the team's other lanes."""
+
+
+@inlined
+def prefetch(array: Array, index: int) -> None:
+    """Say that an element of a flat array will be read soon. Any index is safe."""
+    _prefetch(array, index)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        hints = [cgutils.int32_t(n) for n in (0, 3, 1)]  # to be read, kept near, and data
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in (address, *hints)])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(call, [address, *hints])
+
+    return numba.void(array, numba.intp), generate

@@ -16,6 +16,7 @@ from livelineage.tracker.device.kernel import (
     inlined,
     lane,
     lanes,
+    prefetch,
     row_kernel,
     team,
     teams,
@@ -26,6 +27,7 @@ from livelineage.tracker.segmentation.tiles import filtering_device, tiles
 _SAMPLE = 1 << 14
 _TILE = 1 << 24  # pixels that are on the device at a time, in whole planes
 _VECTOR = 32  # rows are padded to a multiple of this, since a loop's remainder is slow
+_AHEAD = 6  # rows
 KERNEL_TYPES: tuple[np.dtype[Any], ...] = (
     np.dtype(np.uint8),
     np.dtype(np.uint16),
@@ -155,6 +157,8 @@ def _bin(
                 weight = z_weight[z, i] * y_weight[y, j]
                 first = (z_rows[z, i] + y_rows[y, j]) * width
                 count = min(padded, len(image) - first - 2) if weight > 0 else 0
+                for x in range(0, count, _VECTOR):
+                    prefetch(image, first + _AHEAD * width + x)
                 for x in range(lane(), count, lanes()):
                     left = _finite(image[uint64(first + x)], floor)
                     value = _finite(image[uint64(first + x + 1)], floor) - floor

@@ -10,6 +10,7 @@ from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import (
     Array,
+    compiled,
     inlined,
     kernel,
     lane,
@@ -38,7 +39,7 @@ def smooth_into(device: Device, volume: Array, sigmas: Floats, planes: slice, ou
         taps = device.upload(gaussian_taps(sigmas[axis]))
         length, stride = source.shape[axis], prod(source.shape[axis + 1 :])
         first = 0 if axis else planes.start * stride
-        runs = _stretches(source.size, length, stride, len(taps) - 1, first, first + out.size)
+        runs = _stretches(length, stride, len(taps) - 1, first, first + out.size)
         image, result = source.reshape(-1), target.reshape(-1)
         arguments = image, taps, device.upload(runs), length, stride, first, result
         device.run(_blur, len(runs), *arguments)
@@ -46,26 +47,26 @@ def smooth_into(device: Device, volume: Array, sigmas: Floats, planes: slice, ou
             device.run(_blur_ends, out.size // length, image, taps, length, result)
 
 
-@lru_cache(maxsize=32)
-def _stretches(size: int, length: int, stride: int, reach: int, low: int, high: int) -> Ints:
+@compiled
+def _stretches(length: int, stride: int, reach: int, low: int, high: int) -> Ints:
     """Runs of voxels from `low` to `high` whose neighbours along an axis lie at the same offsets.
 
     A row holds the first voxel, the number of voxels, and a place on the axis that has those
     offsets. Along x the runs pass over the ends of rows, which have to be done again.
     """
-    places = np.arange(length)
-    places = places[(places <= reach) | (places >= length - reach)]
-    firsts = (np.arange(0, size, length * stride)[:, None] + places * stride).ravel()
-    runs = np.stack(
-        [firsts, np.append(firsts[1:], size), np.tile(places, len(firsts) // len(places))], 1
-    )
+    most = (high - low) // STRETCH + (2 * reach + 1) * ((high - low) // (length * stride) + 1)
+    runs, count = np.empty((most + 1, 3), np.int64), 0
     if stride == 1:
-        runs = np.array([[reach, size - reach, reach]])[: int(length > 2 * reach)]
-    runs[:, :2] = runs[:, :2].clip(low, high)
-    pieces = -((runs[:, 0] - runs[:, 1]) // STRETCH)
-    first, last, place = np.repeat(runs, pieces, axis=0).T
-    first += STRETCH * (np.arange(len(first)) - np.repeat(np.cumsum(pieces) - pieces, pieces))
-    return np.stack([first, np.minimum(last - first, STRETCH), place], 1)
+        low, high = low + reach, (high - reach if length > 2 * reach else 0)
+    while low < high:
+        place, end = reach, high
+        if stride > 1:
+            place = low // stride % length
+            alike = length - reach - place if reach <= place < length - reach else 1
+            end = min((low // stride + alike) * stride, high)
+        runs[count, 0], runs[count, 1], runs[count, 2] = low, min(end - low, STRETCH), place
+        low, count = low + runs[count, 1], count + 1
+    return runs[:count]
 
 
 @inlined

@@ -8,7 +8,7 @@ from numpy import float32, uint64
 from livelineage.tracker.arrays import Flags, Floats, Ints
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.cpu import group
-from livelineage.tracker.device.kernel import Array, kernel, team, teams
+from livelineage.tracker.device.kernel import Array, kernel, prefetch, team, teams
 from livelineage.tracker.ellipsoids import diagonalise, ranked_axis
 from livelineage.tracker.segmentation.filtering import Filtered
 from livelineage.tracker.segmentation.moments import (
@@ -28,6 +28,7 @@ from livelineage.tracker.settings import Detection
 
 _FAINTEST = 0.05  # of the typical peak; the noise sets no limit in a denoised image
 _SHALLOWEST = 0.03  # persistence, as a share of the peak
+_AHEAD = 96  # voxels: about a nucleus
 _LONG = 1.08  # longest semi-axis, in radii, from which a supervoxel may be two nuclei
 
 
@@ -183,7 +184,12 @@ def _measure(
             heights, lights, squares, rim, rim_lights = 0.0, 0.0, 0.0, 0.0, 0.0
             for member in range(spans[item, 0], spans[item, 1]):
                 for i in range(starts[members[member]], starts[members[member] + 1]):
-                    voxel = voxels[uint64(i)]
+                    voxel, later = (
+                        voxels[uint64(i)],
+                        voxels[uint64(min(i + _AHEAD, len(voxels) - 1))],
+                    )
+                    prefetch(response, later)
+                    prefetch(intensity, later)
                     # Exact, and faster than dividing integers.
                     line = int((voxel + 0.5) * (1 / nx))
                     plane = int((voxel + 0.5) * (1 / (ny * nx)))

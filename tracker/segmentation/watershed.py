@@ -14,6 +14,7 @@ from livelineage.tracker.device.kernel import (
     kernel,
     lane,
     lanes,
+    prefetch,
     row_kernel,
     team,
     teams,
@@ -23,6 +24,7 @@ from livelineage.tracker.device.kernel import (
 # `_FIRST_WAY` in the order of the neighbours' addresses, with the voxel itself among them.
 _BACKGROUND, _FIRST_WAY, _SUMMIT = -1, -2, -5
 _SURE_STEPS = 3
+_AHEAD = 32  # items whose voxels are on their way from memory
 
 
 @dataclass(frozen=True)
@@ -147,6 +149,7 @@ def _climb(start: int, stop: int, voxels: Array, ways: Array, marks: Array, keys
     """Whether another thread has marked a voxel on the way changes only the length of the climb."""
     for i in range(start + team(), stop, teams()):
         voxel = voxels[i]
+        prefetch(marks, voxels[min(i + _AHEAD, len(voxels) - 1)] + ways[len(ways) - 1])
         # Most climbs are this short, and steps that depend on no branch overlap the next voxel's.
         for _ in range(_SURE_STEPS):
             voxel += ways[uint64(max(_BACKGROUND - marks[uint64(voxel)], 0))]
@@ -187,6 +190,10 @@ def _cross_faces(
 ) -> None:
     """A face at the volume's edge gets a saddle of 0."""
     for i in range(start + team(), stop, teams()):
+        later = voxels[faces[min(i + _AHEAD, len(faces) - 1)] // 3]
+        for plane in range(2):
+            prefetch(heights, later + plane * ny * nx)
+            prefetch(labels, later + plane * ny * nx)
         voxel = voxels[faces[i] // 3]
         axis = faces[i] % 3
         stride = 1 if axis == 0 else (nx if axis == 1 else ny * nx)
