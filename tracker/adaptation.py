@@ -19,7 +19,7 @@ _FOLLOWING = 0.3  # share of the way to a frame's medians that the typical nucle
 _FEW = 5  # this few nuclei could be clusters, or the dirt that was there before the specimen
 _CONVINCING = 0.35  # merit that a new size needs to replace one that was found before
 _SETTLING = 10  # frames that the typical nucleus takes to forget the first survey's rough guess
-_LARGE = 1 << 25  # voxels from which it pays to keep the focus, and segment many frames at once
+LARGE = 1 << 25  # voxels from which it pays to keep the focus, and segment many frames at once
 _PATIENCE = 128  # most frames between surveys while in doubt
 
 
@@ -46,7 +46,7 @@ def typical_nucleus(
             memory.population = memory.promised = memory.focus = best.population
     typical, focus, memory.promised = memory.promised, memory.focus, memory.population
     if typical and focus and memory.promised:
-        steady = frame.pixels.size >= _LARGE and memory.layers[-1].t >= _SETTLING
+        steady = frame.pixels.size >= LARGE and memory.layers[-1].t >= _SETTLING
         if not (steady and focus.resembles(memory.promised)):
             memory.focus = memory.promised
         return typical, focus

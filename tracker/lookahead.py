@@ -3,15 +3,18 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from livelineage.tracker.adaptation import LARGE
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.intake import Geometry
 from livelineage.tracker.segmentation.filtering import band_pass
 from livelineage.tracker.segmentation.population import Population
+from livelineage.tracker.segmentation.profiles import prepared
 from livelineage.tracker.segmentation.resampling import Frame, load
 from livelineage.tracker.segmentation.view import Field, View, segment
 from livelineage.tracker.settings import Detection
@@ -63,10 +66,16 @@ class NextFrame:
     def start(self, t: int, image: ArrayLike | None, recipe: Recipe) -> None:
         """Begin, if the image is at hand and not too small."""
         if image is not None and np.size(image) >= _WORTH_A_THREAD:
-            device = self._device
-            self._pending = image, recipe, device.beside(lambda: recipe(device, image, t))
+            work = partial(self._segment, t, image, recipe)
+            self._pending = image, recipe, self._device.beside(work)
 
     def take(self, t: int, image: ArrayLike, recipe: Recipe) -> View | None:
         """Wait for the outcome."""
         pending, self._pending = self._pending, None
         return pending[2]() if pending and pending[0] is image and pending[1] == recipe else None
+
+    def _segment(self, t: int, image: ArrayLike, recipe: Recipe) -> View:
+        view = recipe(self._device, image, t)
+        if np.size(image) >= LARGE:  # it will be seen in other radii than the recipe's
+            return view
+        return prepared(self._device.holder(view.image.smooth.size), view)

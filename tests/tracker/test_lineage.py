@@ -208,10 +208,12 @@ def test_a_preset_does_not_bend_another_organism_to_its_own(embryo):
     assert len(divisions(guided.rows)) == pytest.approx(len(divisions(embryo.rows)), abs=2)
 
 
-def test_looking_ahead_changes_no_result():
-    images = [image for image, _ in replace(SHEET, frames=6)]
+@pytest.mark.parametrize("movie", [replace(SHEET, frames=6), demo_movie(3, 6)], ids=["2D", "3D"])
+def test_looking_ahead_changes_no_result(movie, monkeypatch):
+    monkeypatch.setattr("livelineage.tracker.lookahead._WORTH_A_THREAD", 0)
+    images = [image for image, _ in movie]
     hints = [images[1], images[2], images[0], images[4][1:], images[5], None]  # two are wrong
-    plain, eager = (Tracker(SHEET.voxel_size, device="cpu") for _ in range(2))
+    plain, eager = (Tracker(movie.voxel_size, device="cpu") for _ in range(2))
     for t, (image, hint) in enumerate(zip(images, hints, strict=True)):
         wanted = plain.step(image, offset_um=(0, t, 0)).nuclei
         assert (

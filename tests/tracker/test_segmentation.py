@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,9 +12,12 @@ from livelineage.tracker.ellipsoids import diagonalise
 from livelineage.tracker.segmentation import moments
 from livelineage.tracker.segmentation.filtering import band_pass
 from livelineage.tracker.segmentation.hierarchy import build_hierarchy
+from livelineage.tracker.segmentation.population import Population
+from livelineage.tracker.segmentation.profiles import prepared, profiles
 from livelineage.tracker.segmentation.resampling import binned, load
 from livelineage.tracker.segmentation.smoothing import gaussian_taps, smooth_into
 from livelineage.tracker.segmentation.supervoxels import find_supervoxels
+from livelineage.tracker.segmentation.view import Field, segment
 from livelineage.tracker.segmentation.watershed import merge_by_persistence, watershed
 from livelineage.tracker.settings import Detection
 
@@ -119,6 +124,21 @@ def test_nuclei_with_no_valley_between_them_are_halves_in_the_hierarchy(device, 
     parts = tree.sums[tree.children[whole]]
     np.testing.assert_allclose(parts.sum(axis=0), tree.sums[whole])
     np.testing.assert_allclose(sorted(places(parts)[:, 1]), (27.5, 33), atol=1)
+
+
+def test_profiles_that_were_prepared_are_dropped_for_halves_that_are_cut_anew(device, spots):
+    image = spots([(30, 27.5), (30, 33), (50, 12), (12, 48), (12, 53.5)])
+    filtered = band_pass(device, load(image[None], np.ones(3)), np.full(3, 4.0), None)
+    field = Field(np.ones(3), np.zeros(3), None)
+    view = prepared(device, segment(device, filtered, field, Population(4, 4, 10), Detection()))
+    found = view.supervoxels
+    row = np.flatnonzero(found.halves[:, 0, 0])[:1]
+    cut, before = [0, 1, 0, moments.centres(found.sums)[row[0], 1]], found.halves.copy()
+    found.recut(device, row, np.array([cut]))
+    assert not np.allclose(found.halves, before)
+    distances, others = view.neighbours
+    tree = build_hierarchy(found, np.full(len(found.peaks), -1), others, distances, flat=True)
+    np.testing.assert_equal(*(profiles(device, v, tree) for v in (view, replace(view, early=None))))
 
 
 @given(seeds)

@@ -9,7 +9,6 @@ from livelineage.tracker.arrays import Flags, Floats, Ints, pick, table
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.cpu import by_rows
 from livelineage.tracker.device.kernel import compiled
-from livelineage.tracker.neighbours import nearest_others
 from livelineage.tracker.segmentation import moments
 from livelineage.tracker.segmentation.hierarchy import Hierarchy, build_hierarchy
 from livelineage.tracker.segmentation.profiles import profiles
@@ -55,7 +54,7 @@ def setting(view: View) -> Floats:
 def find_candidates(device: Device, view: View, owners: Ints, appearance: Network) -> Candidates:
     """Describe every region in terms free of scale and brightness, and classify it."""
     typical, flat, supervoxels = view.population, view.image.flat, view.supervoxels
-    distances, neighbours = nearest_others(moments.centres(supervoxels.sums), 7)
+    distances, neighbours = view.neighbours
     tree = build_hierarchy(supervoxels, owners, neighbours, distances, flat)
     sums, peaks, dimensions = np.asfortranarray(tree.sums), tree.peaks, 3 - flat
     local, covariances = moments.centres(sums), moments.covariances(sums)

@@ -1,5 +1,6 @@
 """Each region's principal axes, and the image's profile along them."""
 
+from dataclasses import replace
 from math import sqrt
 
 import numpy as np
@@ -12,10 +13,28 @@ from livelineage.tracker.device.kernel import Array, kernel, team, teams
 from livelineage.tracker.ellipsoids import diagonalise, ranked_axis
 from livelineage.tracker.segmentation.filtering import interpolate
 from livelineage.tracker.segmentation.hierarchy import Hierarchy
-from livelineage.tracker.segmentation.moments import WEIGHT, ball_variance, covariance_of
-from livelineage.tracker.segmentation.view import View
+from livelineage.tracker.segmentation.moments import (
+    COLUMNS,
+    SQUARES,
+    WEIGHT,
+    ball_variance,
+    covariance_of,
+)
+from livelineage.tracker.segmentation.view import Early, View
 
 _STATIONS = np.array([0.55, 1.1, 1.7])  # semi-axes from the centre
+_COLUMNS = 30  # of a region: 3 semi-axes, their 3 directions, and 18 levels
+
+
+def prepared(device: Device, view: View) -> View:
+    """The view with what its candidates need and the mixture hardly changes."""
+    found = view.supervoxels
+    sums = np.concatenate([found.halves, found.sums[:, None]], 1).reshape(-1, COLUMNS)
+    peaks = np.column_stack([found.half_peaks, found.peaks]).ravel()
+    rows = np.flatnonzero(sums[:, WEIGHT] > 0)
+    known = np.empty((len(sums), _COLUMNS), np.float32)
+    known[rows] = _measure(device, view, sums.take(rows, axis=0), peaks[rows])
+    return replace(view, early=Early(sums[:, :SQUARES].copy(), known, view.neighbours))
 
 
 def profiles(device: Device, view: View, tree: Hierarchy) -> tuple[Floats, Floats, Floats]:
@@ -24,17 +43,25 @@ def profiles(device: Device, view: View, tree: Hierarchy) -> tuple[Floats, Float
     A profile holds the smoothed image less its value at the centre, relative to the peak: for
     each axis and station, on the darker side and on the brighter.
     """
-    xp, up, count, flat = device.xp, device.upload, len(tree.sums), view.image.flat
-    lengths, directions = xp.empty((count, 3)), xp.empty((count, 3, 3))
-    scratch, centres = xp.empty((count, 2, 3, 3)), xp.empty((count, 3))
-    shapes = centres, lengths, directions
-    device.run(_find_axes, count, up(tree.sums), ball_variance(flat), flat, scratch, *shapes)
-    levels = xp.empty((count, 3 * len(_STATIONS), 2), np.float32)
-    order = group(tree.summits, len(view.supervoxels.peaks))[0]  # one sweep through the volume
-    tables = map(up, (order, tree.peaks, view.radii / view.image.step, _STATIONS))
-    device.run(_sample, count, view.image.smooth, *shapes, *tables, levels)
-    levels = device.download(levels).reshape(count, 18)
-    return device.download(lengths), device.download(directions), levels / np.sqrt(1 + abs(levels))
+    rows = group(tree.summits, len(view.supervoxels.peaks))[0]  # one sweep through the volume
+    result = np.empty((len(rows), _COLUMNS), np.float32)
+    if view.early:
+        slots = 3 * tree.summits + np.where(tree.pieces < 1, np.arange(len(rows)) % 2, 2)
+        result = view.early.profiles.take(slots, axis=0)
+        others = tree.sums.T[:SQUARES] != view.early.sums.take(slots, axis=0).T
+        rows = rows[np.logical_or.reduce(list(others))[rows]]
+    result[rows] = _measure(device, view, tree.sums.take(rows, axis=0), tree.peaks[rows])
+    return result[:, :3], result[:, 3:12].reshape(-1, 3, 3).astype(np.float64), result[:, 12:]
+
+
+def _measure(device: Device, view: View, sums: Floats, peaks: Floats) -> Floats:
+    xp, up, count, flat = device.xp, device.upload, len(sums), view.image.flat
+    regions, result = up(sums), xp.empty((count, _COLUMNS), np.float32)
+    scratch = xp.empty((count, 2, 3, 3))
+    device.run(_find_axes, count, regions, ball_variance(flat), flat, scratch, result)
+    tables = map(up, (peaks, view.radii / view.image.step, _STATIONS))
+    device.run(_sample, count, view.image.smooth, regions, *tables, result)
+    return device.download(result)
 
 
 def responses(device: Device, view: View, local: Floats) -> Floats:
@@ -53,15 +80,7 @@ def _read(start: int, stop: int, volume: Array, voxels: Array, values: Array) ->
 
 @kernel
 def _find_axes(
-    start: int,
-    stop: int,
-    sums: Array,
-    variance: float,
-    flat: bool,
-    scratch: Array,
-    centres: Array,
-    lengths: Array,
-    directions: Array,
+    start: int, stop: int, sums: Array, variance: float, flat: bool, scratch: Array, result: Array
 ) -> None:
     for item in range(start + team(), stop, teams()):
         shape = scratch[start + team(), 0]
@@ -69,11 +88,10 @@ def _find_axes(
         covariance_of(sums[item], shape)
         diagonalise(shape, axes)
         for rank in range(3):
-            centres[item, rank] = sums[item, 1 + rank] / sums[item, WEIGHT]
             axis = ranked_axis(shape, rank, flat)
-            lengths[item, rank] = sqrt(max(shape[axis, axis], 1e-6) / variance)
+            result[item, rank] = sqrt(max(shape[axis, axis], 1e-6) / variance)
             for j in range(3):
-                directions[item, rank, j] = axes[axis, j]
+                result[item, 3 + 3 * rank + j] = axes[axis, j]
 
 
 @kernel
@@ -81,30 +99,29 @@ def _sample(
     start: int,
     stop: int,
     smooth: Array,
-    centres: Array,
-    lengths: Array,
-    directions: Array,
-    order: Array,
+    sums: Array,
     peaks: Array,
     scale: Array,
     stations: Array,
-    levels: Array,
+    result: Array,
 ) -> None:
     """No step branches or waits for another, so many reads of the volume are under way at once."""
-    for i in range(start + team(), stop, teams()):
-        item = order[i]
-        z = centres[item, 0] * scale[0]
-        y = centres[item, 1] * scale[1]
-        x = centres[item, 2] * scale[2]
+    for item in range(start + team(), stop, teams()):
+        z = sums[item, 1] / sums[item, WEIGHT] * scale[0]
+        y = sums[item, 2] / sums[item, WEIGHT] * scale[1]
+        x = sums[item, 3] / sums[item, WEIGHT] * scale[2]
         centre = interpolate(smooth, z, y, x)
         gain = 1 / peaks[item]
         for rank in range(3):
             for station in range(len(stations)):
-                reach = stations[station] * lengths[item, rank]
-                dz = reach * directions[item, rank, 0] * scale[0]
-                dy = reach * directions[item, rank, 1] * scale[1]
-                dx = reach * directions[item, rank, 2] * scale[2]
+                reach = stations[station] * result[item, rank]
+                dz = reach * result[item, 3 + 3 * rank] * scale[0]
+                dy = reach * result[item, 4 + 3 * rank] * scale[1]
+                dx = reach * result[item, 5 + 3 * rank] * scale[2]
                 first = float32((interpolate(smooth, z - dz, y - dy, x - dx) - centre) * gain)
                 second = float32((interpolate(smooth, z + dz, y + dy, x + dx) - centre) * gain)
-                levels[item, rank * len(stations) + station, 0] = min(first, second)
-                levels[item, rank * len(stations) + station, 1] = max(first, second)
+                column = 12 + 2 * (rank * len(stations) + station)
+                result[item, column] = min(first, second)
+                result[item, column + 1] = max(first, second)
+        for column in range(12, _COLUMNS):
+            result[item, column] /= sqrt(float32(1) + abs(result[item, column]))

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from livelineage.tracker.arrays import Flags, Floats
+from livelineage.tracker.arrays import Flags, Floats, Ints
 from livelineage.tracker.device.base import Device
+from livelineage.tracker.neighbours import nearest_others
 from livelineage.tracker.segmentation import moments
 from livelineage.tracker.segmentation.filtering import Filtered
 from livelineage.tracker.segmentation.population import Population
@@ -33,6 +34,16 @@ class Field:
 
 
 @dataclass(frozen=True)
+class Early:
+    """Work that was done ahead, in the view's radii. It saves time and changes no result."""
+
+    sums: Floats
+    """Weight and place, by which each supervoxel's two halves and its whole are known."""
+    profiles: Floats
+    neighbours: tuple[Floats, Ints]
+
+
+@dataclass(frozen=True)
 class View:
     """Supervoxels with their image. Local positions are in radii from the first working voxel."""
 
@@ -41,6 +52,14 @@ class View:
     population: Population
     origin: Floats
     """The first working voxel, in the specimen's micrometres."""
+    early: Early | None = None
+
+    @property
+    def neighbours(self) -> tuple[Floats, Ints]:
+        """Distances to each supervoxel's seven nearest others, and their rows."""
+        if self.early:
+            return self.early.neighbours
+        return nearest_others(moments.centres(self.supervoxels.sums), 7)
 
     @property
     def radii(self) -> Floats:
@@ -62,7 +81,8 @@ class View:
         factors = self.radii / population.radii
         factors[0] = 1 if self.image.flat else factors[0]  # a plane is as deep as any nucleus
         supervoxels = self.supervoxels.rescaled(factors)
-        return View(self.image, supervoxels, population, corner + self.image.origin)
+        early = self.early if np.array_equal(self.radii, population.radii) else None
+        return View(self.image, supervoxels, population, corner + self.image.origin, early)
 
     def local(self, places: Floats) -> Floats:
         """Convert from the specimen's micrometres."""
