@@ -11,7 +11,8 @@ import zmq
 from livelineage.acquisition import protocol
 from livelineage.acquisition.connection import KeyPath, Redialler, SenderError, connect
 from livelineage.acquisition.stream import explain
-from livelineage.acquisition.updates import Update, decode_update
+from livelineage.acquisition.update_messages import decode_update
+from livelineage.acquisition.updates import Update
 
 _MAX_TABLE_BYTES = 2**30
 _ROUND_MS = 50

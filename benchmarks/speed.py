@@ -102,17 +102,16 @@ def compare(
         track(link_scene(source, work / "short", 3), work / "warm", device)
         for file in (scene / "images").iterdir():
             file.read_bytes()  # so that neither tracker waits for the disk
-        ours, theirs = [], []
+        ours, halves, theirs, half = [], [], [], link_scene(source, work / "half", count // 2)
         for repeat in range(repeats):
             ours.append((track(scene, work / f"run{repeat}", device), work / f"run{repeat}"))
+            halves.append(track(half, work / f"half{repeat}", device).seconds)
             if peer:
                 theirs.append(measure(*peer, "laptrack", scene))
         measured, folder = sorted(ours, key=lambda pair: pair[0].seconds)[len(ours) // 2]
         figures = report(Run(folder), measured)
-        half = track(link_scene(source, work / "half", count // 2), work / "run-half", device)
-        figures["running_seconds_a_frame"] = (measured.seconds - half.seconds) / (
-            count - count // 2
-        )
+        added = measured.seconds - statistics.median(halves)
+        figures["running_seconds_a_frame"] = added / (count - count // 2)
 
     if theirs:
         seconds = statistics.median(float(each.output.split()[-1]) for each in theirs)

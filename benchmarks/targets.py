@@ -44,7 +44,7 @@ def laboratory() -> Iterator[Lab]:
 
 @cache
 def _timed(scene: Path, *peer: str | Path) -> dict[str, float]:
-    return compare(scene, peer, repeats=1 if scene.name == "bigfish" else 3)
+    return compare(scene, peer, repeats=5)
 
 
 def fish(options: Options) -> Rows:

@@ -240,7 +240,8 @@ class Session:
 
     def _publish(self, update: Update) -> None:
         self.updates.add(update)
-        self._wake()
+        if update.provisional is None:  # any other goes out with the frame's report, right after
+            self._wake()
         self.vitals.see(update)
 
     def _report(self, recorder: Recorder) -> None:

@@ -7,7 +7,8 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
 from livelineage.acquisition import protocol
-from livelineage.acquisition.updates import Update, encode_update
+from livelineage.acquisition.update_messages import encode_update
+from livelineage.acquisition.updates import Update
 
 MAX_SUBSCRIBERS = 512
 KEPT_UPDATES = 256

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from livelineage import Run, RunError, Sender, SenderError, Subscription, Tracker, recorder
 from livelineage.acquisition import Frame, Spill, StreamInfo
 from livelineage.acquisition.notes import Incident
-from livelineage.acquisition.updates import encode_update
+from livelineage.acquisition.update_messages import encode_update
 from livelineage.cli import app
 from livelineage.config import Config
 from livelineage.recorder import Recorder

@@ -8,7 +8,16 @@ from numpy import float32, uint64
 
 from livelineage.tracker.arrays import Floats, quantile
 from livelineage.tracker.device.base import Device
-from livelineage.tracker.device.kernel import Array, inlined, lane, lanes, row_kernel, team, teams
+from livelineage.tracker.device.kernel import (
+    Array,
+    compiled,
+    inlined,
+    lane,
+    lanes,
+    row_kernel,
+    team,
+    teams,
+)
 from livelineage.tracker.segmentation.resampling import Frame, binned, spread_rows
 from livelineage.tracker.segmentation.smoothing import STRETCH, gaussian_taps, smooth_into
 from livelineage.tracker.segmentation.tiles import by_tiles, filtering_device
@@ -92,10 +101,22 @@ def band_pass(device: Device, frame: Frame, radii: Floats, background: float | N
 
 def _pixel_noise(sample: Floats) -> float:
     """Noise in triples of rows, from second differences, which nuclei hardly pass."""
-    residue = np.abs(np.diff(sample[:, 0] - 2 * sample[:, 1] + sample[:, 2], 2)).ravel()
-    # Clipped and padded areas have no noise to measure.
-    residue = residue[residue > 1e-5 * np.abs(sample[:, 1, 1:-1]).ravel()]
-    return float(quantile(residue, 0.5)) / (6 * 0.6745) if len(residue) else 0.0
+    residues = _residues(sample)
+    return float(quantile(residues, 0.5)) / (6 * 0.6745) if len(residues) else 0.0
+
+
+@compiled
+def _residues(sample: Floats) -> Floats:
+    """Clipped and padded areas are left out, as they have no noise to measure."""
+    residues, count = np.empty(sample.size // 3, float32), 0
+    for rows in sample:
+        before = here = float32(0)
+        for x in range(rows.shape[1]):
+            after = rows[0, x] - float32(2) * rows[1, x] + rows[2, x]
+            residues[count] = residue = abs((after - here) - (here - before))
+            count += (x >= 2) & (residue > float32(1e-5) * abs(rows[1, x - 1]))
+            before, here = here, after
+    return residues[:count]
 
 
 def _noise_gain(fine: Floats, surround: Floats) -> float:

@@ -124,8 +124,8 @@ def connect(
 
 def _is_blank(step: Step) -> bool:
     """Whether the frame shows next to none of the light that the last one's nuclei had."""
-    seen = sigmoid(step.targets.looks[:, NUCLEUS]) @ np.exp(step.targets.measures[:, MASS])
-    return bool(seen < 0.1 * step.beliefs @ np.exp(step.sources.measures[:, MASS]))
+    seen = sigmoid(step.targets.looks[:, NUCLEUS]) * np.exp(step.targets.measures[:, MASS])
+    return bool(seen.sum() < 0.1 * (step.beliefs * np.exp(step.sources.measures[:, MASS])).sum())
 
 
 def node_features(step: Step, candidates: Candidates, motion: Motion) -> Floats:
@@ -147,7 +147,7 @@ def node_features(step: Step, candidates: Candidates, motion: Motion) -> Floats:
         np.append(motion.trust, 0)[owner],
         owners[children[:, 0]] != owners[children[:, 1]],
         float(len(step.sources) > 0),
-        np.log((likely @ (owner < 0) + 0.3) / (likely.sum() + 3)),
+        np.log((likely[owner < 0].sum() + 0.3) / (likely.sum() + 3)),
         setting(step.view)[None],
         step.setting[:, 2:],
     )

@@ -60,7 +60,7 @@ def remove_background(layers: list[Layer], classifier: BoostedTrees, settings: D
 
 def settle_gaps(layers: list[Layer]) -> None:
     """Move the oldest frame's stand-ins onto the line to where their nuclei are seen again."""
-    if not layers[1].nodes.gaps.any():
+    if not layers[1].nodes.gaps[layers[1].picked].any():
         return
     # For each stand-in: by how much its nucleus will have strayed from it, per frame unseen.
     drifts = np.zeros((len(layers[-1].nodes), 3))
