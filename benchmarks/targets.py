@@ -1,6 +1,6 @@
 """Measure every target of speed and scale, and print them as one table. Linux.
 
-The parts `fish`, `bigfish`, `gpu` and `floors` need the benchmark suite's scenes.
+The parts `fish`, `bigfish`, `gpu`, `positions` and `floors` need the benchmark suite's scenes.
 """
 
 import argparse
@@ -13,8 +13,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from unittest.mock import patch
@@ -86,9 +87,16 @@ def gpu(options: Options) -> Rows:
     yield *work, f"{ms:.0f} ms on the {device.description}", ms < 50
 
 
-def _stream(lab: Lab, images: list[np.ndarray], count: int, backlog: int) -> float:
+def _stream(
+    lab: Lab,
+    images: list[np.ndarray],
+    count: int,
+    backlog: int,
+    name: str = "run",
+    size: tuple[float, ...] | None = None,
+) -> float:
     """Frames a second, from the first `send` until the last frame is tracked."""
-    with Sender(lab.endpoint, name="run", voxel_size=(1, 1, 1)[-images[0].ndim :]) as sender:
+    with Sender(lab.endpoint, name=name, voxel_size=size or (1,) * images[0].ndim) as sender:
         for t in range(-2, count):  # the first two open the run and survey it
             if t == 0:
                 sender.wait()
@@ -110,14 +118,27 @@ def transport(_: Options) -> Rows:
 
 
 def stream(_: Options) -> Rows:
-    """Through `serve`, with the run and its previews stored."""
+    """Through `serve`, with the run and its previews stored; the median of five runs."""
     images = [np.pad(STREAM.image(t)[0], (0, 2), "edge").astype(np.uint16) for t in range(PERIOD)]
     with laboratory() as lab:
         lab.serve().expect("Ready.")
-        rate, rows = _stream(lab, images, 1000, 8), Run(lab.folder / "runs" / "run").nuclei()
-    errors = STREAM.errors(rows, 1002)
-    text = f"{rate:.0f} frames a second, {errors} errors"
+        rates = [_stream(lab, images, 1000, 8, name) for name in "abcde"]
+        errors = sum(STREAM.errors(Run(run).nuclei(), 1002) for run in lab.folder.glob("runs/*"))
+    rate = statistics.median(rates)
+    text = f"{rate:.0f} frames a second ({min(rates):.0f} to {max(rates):.0f}), {errors} errors"
     yield "512 × 512 stream of 100 nuclei", "100 frames a second", text, rate >= 100 and not errors
+
+
+def positions(options: Options) -> Rows:
+    """Each is sent the movie as fast as it is tracked."""
+    with open_movie(options.scenes / "fish" / "images") as movie:
+        images, size = [frame.image for frame in movie], movie.info.voxel_size
+    with laboratory() as lab, ThreadPoolExecutor(4) as senders:
+        lab.serve().expect("Ready.")
+        send = partial(_stream, lab, images, len(images) - 2, 2, size=size)
+        alone, rates = send("alone"), list(senders.map(send, "abcd"))
+    text = f"{min(rates):.1f} to {max(rates):.1f} frames a second each; one alone has {alone:.1f}"
+    yield "Four `fish` positions at one server", "Fair shares", text, min(rates) > 0.8 * max(rates)
 
 
 def _in_proportion(name: str, what: str) -> Rows:
@@ -208,7 +229,20 @@ def floors(options: Options) -> Rows:
 
 PARTS: dict[str, Callable[[Options], Rows]] = {
     part.__name__: part
-    for part in (fish, bigfish, gpu, transport, stream, huge, crowd, start, first, cluster, floors)
+    for part in (
+        fish,
+        bigfish,
+        gpu,
+        transport,
+        stream,
+        positions,
+        huge,
+        crowd,
+        start,
+        first,
+        cluster,
+        floors,
+    )
 }
 
 
@@ -227,8 +261,8 @@ def main() -> None:
     parser.add_argument("--peers", type=Path, help="the suite's peers.py; without it, no peer runs")
     parser.add_argument("--peer-python", default=sys.executable, help="a Python with laptrack")
     options = parser.parse_args()
-    if not options.scenes and {"fish", "bigfish", "gpu", "floors"} & set(options.only):
-        parser.error("fish, bigfish, gpu and floors need --scenes")
+    if not options.scenes and {"fish", "bigfish", "gpu", "positions", "floors"} & set(options.only):
+        parser.error("fish, bigfish, gpu, positions and floors need --scenes")
     options.peer = (options.peer_python, options.peers) if options.peers else ()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
     measure(

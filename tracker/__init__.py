@@ -9,7 +9,7 @@ from livelineage.tracker.settings import Settings
 
 if TYPE_CHECKING:
     from livelineage.tracker.device.base import Device
-    from livelineage.tracker.selection import select_device, warm_up
+    from livelineage.tracker.selection import select_device, warm_up, with_twins
     from livelineage.tracker.tracker import Tracker
 
 _HOMES = {
@@ -17,6 +17,7 @@ _HOMES = {
     "Tracker": "tracker",
     "select_device": "selection",
     "warm_up": "selection",
+    "with_twins": "selection",
 }
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "Tracker",
     "select_device",
     "warm_up",
+    "with_twins",
 ]
 
 

@@ -48,6 +48,19 @@ def select_device(name: str = "auto") -> Device:
     return Cpu(reason)
 
 
+def with_twins(device: Device) -> tuple[Device, ...]:
+    """The device, and the other cards of its model that pass the same trial."""
+    found = [device]
+    for open_twin in device.twins():
+        try:
+            check_against_cpu(twin := open_twin())
+        except Exception as error:  # such as one that another program has to itself
+            _log.warning("One GPU is left out: %s", error)
+        else:
+            found.append(twin)
+    return tuple(found)
+
+
 def check_against_cpu(device: Device) -> None:
     """Raise `DeviceError` unless the device and the CPU agree on the trial movie."""
     found, wanted = _trial(device), _trial(Cpu())

@@ -115,6 +115,7 @@ class Tracker:
         If the next image is already at hand, passing it as `upcoming` saves time and changes no
         result; it must stay unchanged until its own step.
         """
+        self.device.bind()
         images = [np.asarray(each) for each in (image, *channels)]
         geometry, (volume, *others), offset = self._admit(images, time_s, offset_um)
         memory, models, settings = self._memory, self._models, self.settings

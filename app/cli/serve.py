@@ -59,7 +59,8 @@ def serve(
             running.enter_context(page_beside(server, out, page))
         say(f"Listening on {server.endpoint}", "bold")
         sampling = Settings(window=settings.settings.window)  # without the crop
-        tracker.warm_up(chosen, settings=sampling, preset=settings.preset, masks=settings.masks)
+        for each in server.devices:
+            tracker.warm_up(each, settings=sampling, preset=settings.preset, masks=settings.masks)
         say("Ready.")
         watchdog.tell("READY=1")
         while not stop_requested():

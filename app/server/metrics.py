@@ -65,8 +65,8 @@ class _Figures(Collector):
         yield from _by_run_and_label(runs)
 
     def _machine(self) -> Iterator[Metric]:
-        server, device = self._server, self._server.device
-        held = device.xp.get_default_memory_pool().total_bytes() if device.name == "cuda" else 0
+        server = self._server
+        held = sum(device.held_bytes for device in server.devices)
         yield Gauge("livelineage_gpu_memory_bytes", "GPU memory held; 0 on the CPU.", held)
         yield Gauge("livelineage_stalled_seconds", "Longest step under way.", server.stalled_s)
         yield Counter("livelineage_messages_rejected", "Bad or refused messages.", server.rejected)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Self
 
 import zmq
 
+from livelineage import tracker
 from livelineage.acquisition import protocol
 from livelineage.acquisition.stream import Frame, explain
 from livelineage.acquisition.waker import Waker
@@ -44,12 +45,14 @@ class Server:
         abandon_after_s: float = 3600.0,
         keys: Path | None = None,
     ) -> None:
-        self.out, self.device, self._abandon_after_s = out, device, abandon_after_s
+        self.out, self._abandon_after_s = out, abandon_after_s
+        self.devices = tracker.with_twins(device)
+        """A new run goes to the one with the fewest open runs."""
         self._listener, self._waker = Listener(endpoint, keys), Waker()
         self.endpoint = self._listener.endpoint
         self.rejected = 0
         """Messages that were answered with an error."""
-        self._sessions = Sessions(out, config, device, self._waker.wake)
+        self._sessions = Sessions(out, config, self.devices, self._waker.wake)
         self._subscribers = Subscribers()
         self._stopping = False
         self._turned = time.monotonic()

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from livelineage.acquisition import protocol
 from livelineage.acquisition.notes import Note
@@ -18,6 +19,9 @@ from livelineage.recorder import Recorder
 from livelineage.server.subscribers import Backlog
 from livelineage.server.vitals import Vitals
 from livelineage.store import State
+
+if TYPE_CHECKING:
+    from livelineage.tracker import Device
 
 CREDIT = 3
 """Frames that a run may have in memory: one being tracked, one waiting, one on the wire."""
@@ -56,9 +60,15 @@ class Session:
     """The server's side of one run. Its methods are for the socket's thread and never block."""
 
     def __init__(
-        self, name: str, key: str, stream: StreamInfo, open_run: OpenRun, wake: Callable[[], None]
+        self,
+        name: str,
+        key: str,
+        stream: StreamInfo,
+        device: "Device",
+        open_run: OpenRun,
+        wake: Callable[[], None],
     ) -> None:
-        self.name, self.key, self.stream = name, key, stream
+        self.name, self.key, self.stream, self.device = name, key, stream, device
         self.token, self.peer = "", b""
         self.heard = time.monotonic()
         self.reported: protocol.Reply | None = None

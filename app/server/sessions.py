@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -53,9 +53,9 @@ class Sessions:
     """The runs of one server. `statuses` and iterating are for any thread."""
 
     def __init__(
-        self, out: Path, config: Config, device: "Device", wake: Callable[[], None]
+        self, out: Path, config: Config, devices: "Sequence[Device]", wake: Callable[[], None]
     ) -> None:
-        self._out, self._config, self._device, self._wake = out, config, device, wake
+        self._out, self._config, self._devices, self._wake = out, config, devices, wake
         self.by_token: dict[str, Session] = {}
         self._starts: deque[float] = deque(maxlen=MAX_STARTS_PER_MINUTE)
 
@@ -129,8 +129,9 @@ class Sessions:
         self._starts.append(now)
         for each in closed[:-_REMEMBERED_RUNS]:
             del self.by_token[each.token]
-        open_run = partial(Recorder, self._out / name, stream, self._config, self._device, key=key)
-        session = Session(name, key, stream, open_run, self._wake)
+        device = min(self._devices, key=[each.device for each in self if each.active].count)
+        open_run = partial(Recorder, self._out / name, stream, self._config, device, key=key)
+        session = Session(name, key, stream, device, open_run, self._wake)
         session.adopt(token)
         session.retry_s = _RETRY_S[0]
         self.by_token.pop(token, None)  # so that the newest comes last

@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from livelineage import Run, Sender, SenderError, Tracker
 from livelineage.config import Config
 from livelineage.server import Server, sessions
+from livelineage.tracker.device.cpu import Cpu
 
 
 class Client:
@@ -279,3 +280,31 @@ def test_the_python_pages_examples_work(tmp_path, root, server, movie, monkeypat
     for script in examples(root / "docs/python.md", server):
         exec(script, names)
     assert len(names["nuclei"]) == sum(len(frame.nuclei) for frame in names["final"]) == 36
+
+
+def test_runs_are_spread_over_the_cards_that_work(tmp_path, movie, caplog):
+    class Card(Cpu):
+        def __init__(self, description):
+            super().__init__()
+            self.description = description
+
+        def twins(self):
+            return [taken, lambda: Card("second")]
+
+    def taken():
+        raise RuntimeError("the card is busy")
+
+    with Server(tmp_path, "tcp://127.0.0.1:*", Config(), Card("first")) as server:
+        senders = {}
+        for name in "abcde":
+            if name == "d":
+                senders.pop("a").close()
+                senders.pop("c").close()
+            senders[name] = Sender(server.endpoint, name=name)
+            senders[name].send(movie.images[0][7])
+            senders[name].wait()
+        for sender in senders.values():
+            sender.close()
+    cards = [Run(tmp_path / name).info.device_description for name in "abcde"]
+    assert cards == ["first", "second", "first", "first", "first"]
+    assert "the card is busy" in caplog.text

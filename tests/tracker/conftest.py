@@ -61,6 +61,9 @@ class MockGpu:
         self.xp = SimpleNamespace(**{name: _on_device(getattr(np, name)) for name in names})
         self.launches = {}
 
+    def bind(self):
+        pass
+
     def holder(self, voxels):
         return self if voxels <= self.room else Cpu()
 

@@ -22,6 +22,16 @@ class Device(Protocol):
     tile: int
     """Voxels that are best filtered at a time."""
 
+    @property
+    def held_bytes(self) -> int:
+        """GPU memory that is in use or kept for reuse."""
+
+    def twins(self) -> "list[Callable[[], Device]]":
+        """How to open each of the machine's other cards of the same model."""
+
+    def bind(self) -> None:
+        """Make this the device on which the calling thread's arrays are made."""
+
     def holder(self, voxels: int) -> "Device":
         """Where working volumes of this size are kept and read: here, or else on the CPU."""
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livelineage.tracker.arrays import Floats, Ints
-from livelineage.tracker.device.base import Result
+from livelineage.tracker.device.base import Device, Result
 from livelineage.tracker.device.kernel import Array, Kernel, compiled
 
 _CORES: int = numba.config.NUMBA_NUM_THREADS
@@ -101,10 +101,18 @@ class Cpu:
     name = "cpu"
     xp: Any = np
     tile = 1 << 21
+    held_bytes = 0
 
     def __init__(self, reason: str = "", threads: int = _CORES) -> None:
         self._threads = threads
         self.description = f"CPU, {threads} threads" + (f" ({reason})" if reason else "")
+
+    def twins(self) -> list[Callable[[], Device]]:
+        """None: all trackers share the one pool of threads."""
+        return []
+
+    def bind(self) -> None:
+        """Every thread is on the CPU already."""
 
     def holder(self, voxels: int) -> "Cpu":
         """Itself."""

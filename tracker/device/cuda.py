@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
@@ -107,18 +107,37 @@ def launch_shape(kernel: Kernel, count: int) -> tuple[tuple[int, ...], tuple[int
 
 
 class Cuda:
-    """The current CUDA device."""
+    """A CUDA device; without an index, the current one."""
 
     name = "cuda"
     xp: Any = cupy
     tile = 1 << 24
 
-    def __init__(self) -> None:
-        self._gpu, self._stream = cupy.cuda.Device(), cupy.cuda.Stream(non_blocking=True)
+    def __init__(self, index: int | None = None) -> None:
+        self._gpu = cupy.cuda.Device(index)
+        with self._gpu:
+            self._stream = cupy.cuda.Stream(non_blocking=True)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="upload")
         properties = cupy.cuda.runtime.getDeviceProperties(self._gpu.id)
         self.description = f"GPU, {properties['name'].decode()}"
         self._room, self._host = properties["totalGlobalMem"] // _BYTES_A_VOXEL, Cpu()
+
+    @property
+    def held_bytes(self) -> int:
+        """What CuPy's pool has on this card."""
+        with cupy.cuda.Device(self._gpu.id):
+            return int(cupy.get_default_memory_pool().total_bytes())
+
+    def twins(self) -> list[Callable[[], Device]]:
+        """Another model might round differently, and a resumed run may land on any of them."""
+        cards = range(cupy.cuda.runtime.getDeviceCount())
+        names = [cupy.cuda.runtime.getDeviceProperties(card)["name"] for card in cards]
+        own = self._gpu.id
+        return [partial(Cuda, card) for card in cards if card != own and names[card] == names[own]]
+
+    def bind(self) -> None:
+        """CuPy keeps a current device for each thread."""
+        self._gpu.use()
 
     def holder(self, voxels: int) -> Device:
         """It goes by the card's size, so that a result does not depend on what else runs."""
