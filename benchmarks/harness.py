@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -13,7 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livelineage import Run, RunError, Tracker
-from livelineage.acquisition.readers import open_movie
+from livelineage.acquisition.readers.ndtiff import Index, find_indices, plane_type, read_plane
+from livelineage.tracker import FinalFrame
 
 PATIENCE_S = 900.0
 PLAN = """
@@ -110,15 +112,27 @@ def contents(folder: Path) -> list[object]:
 
 
 def equals_its_images(folder: Path, images: Path) -> bool:
-    """Whether a run of `PLAN` is what the saved images give, tracked in one go."""
+    """Whether a run of `PLAN` is what the saved images give, tracked in one go.
+
+    A kill may fall between saving a stack and sending it. So each gap may leave one stack
+    untracked, or one tracked but saved in part, and there the comparison has to end.
+    """
     run, tracker = Run(folder), Tracker((2, 0.8, 0.8), device="cpu")
-    with open_movie(images, (2, 0.8, 0.8)) as movie:
-        if len(movie) != run.summary().frames:
-            return False
-        pairs = zip(movie, run.frames(), strict=True)
-        steps = [tracker.step(saved.image, told.time_s, told.offset_um) for saved, told in pairs]
-    final = [*(frame for step in steps for frame in step.final), *tracker.finish()]
-    return np.concatenate([frame.nuclei for frame in final]).tobytes() == run.nuclei().tobytes()
+    stacks: defaultdict[int, list[NDArray[np.uint16]]] = defaultdict(list)
+    for entry in (entry for index in find_indices(images) for entry in Index(index).news()):
+        read_plane(entry, plane := np.empty(*plane_type(entry)))
+        stacks[entry.time].append(plane)
+    frames, gaps = list(run.frames()), sum("gap" in each.detail for each in run.incidents())
+    final: list[FinalFrame] = []
+    for told in frames:
+        planes = stacks[round((told.time_s or 0) / 300)]
+        if gaps and len(planes) < 12:
+            break
+        final += tracker.step(np.array(planes), told.time_s, told.offset_um).final
+    else:
+        final += tracker.finish()
+    same = (a.nuclei.tobytes() == b.nuclei.tobytes() for a, b in zip(final, frames, strict=False))
+    return len(stacks) - len(frames) <= gaps and all(same)
 
 
 def circling(side: int, seed: int) -> Iterator[NDArray[np.uint16]]:

@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,8 @@ class FolderJournal(Journal):
 
     def __init__(self, folder: Path, plan: Mapping[str, object]) -> None:
         self.folder, self._complained = folder, False
+        self._copier = ThreadPoolExecutor(1, "livelineage-journal")
+        self._copying: dict[str, Future[bool]] = {}
         folder.mkdir(parents=True, exist_ok=True)
         try:
             self._lock = Lock(folder / "lock")
@@ -75,20 +78,31 @@ class FolderJournal(Journal):
         except FileNotFoundError:
             return None
         except ValueError:
+            with suppress(OSError, ValueError):
+                return json.loads(file.with_suffix(".spare").read_bytes())
             raise MicroscopeError(
                 f"{file} is damaged, so the acquisition cannot be resumed; choose another name"
             ) from None
 
     def write(self, page: str, value: object, *, durably: bool = False) -> bool:
         """Replace a page, `durably` against a power cut. Returns whether that worked."""
-        partial = self.folder / f"{page}.partial"
+        text = json.dumps(value)
+        # A busy disk may take seconds to sync, so every page has a copy that nobody waits for.
+        if earlier := self._copying.get(page):
+            earlier.cancel()
+        with suppress(RuntimeError):  # closed, or the interpreter is ending
+            self._copying[page] = self._copier.submit(self._put, f"{page}.spare", text, True)
+        return self._put(f"{page}.json", text, durably)
+
+    def _put(self, name: str, text: str, durably: bool) -> bool:
+        partial = self.folder / f"{name}.partial"
         try:
             with partial.open("w", encoding="ascii") as file:
-                file.write(json.dumps(value))
+                file.write(text)
                 if durably:
                     file.flush()
                     os.fsync(file.fileno())
-            partial.replace(partial.with_suffix(".json"))
+            partial.replace(self.folder / name)
         except OSError as error:
             self._complain(error)
             return False
@@ -113,6 +127,7 @@ class FolderJournal(Journal):
 
     def close(self, *, keep: bool) -> None:
         """Leave it for a restart, or else remove it."""
+        self._copier.shutdown()
         self._lock.release()
         if not keep:
             ended = self.folder.with_name(f".{self.folder.name}.{self.key}")

@@ -1,5 +1,6 @@
 """The table that every curated lineage is read into."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ Lineage = NDArray[np.void]
 Columns = dict[str, NDArray[Any]]
 MAX_ROWS = 100_000_000
 MAX_NAME = 200
+_SUMMARY = re.compile(r"((grand|sub) ?)?totals?:?|(sum|mean|average):?", re.IGNORECASE)
 _MEASURES = ("z", "y", "x", "radius", "time_s", "expression", "confidence")
 
 
@@ -67,6 +69,8 @@ def _link_by_name(table: Lineage) -> NDArray[np.int64]:
     names, cell = np.unique(table["name"], return_inverse=True)
     if not names[0]:
         raise LineageError(f"a nucleus at t = {table['t'][cell == 0][0]} has no name to link it by")
+    if summary := [name for name in names.tolist() if _SUMMARY.fullmatch(name)]:
+        raise LineageError(f"the row named {summary[0]!r} is not a nucleus; remove it")
     frame = np.unique(table["t"], return_inverse=True)[1]
     keys = frame * len(names) + cell
     twice = np.flatnonzero(rows_of(keys, keys) != np.arange(len(keys)))

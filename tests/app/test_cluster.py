@@ -91,7 +91,7 @@ def test_workers_segment_the_frames_of_one_position(cli, client, movie, device, 
 
 
 def test_large_frames_are_segmented_many_at_a_time(client, movie, monkeypatch):
-    monkeypatch.setattr(adaptation, "_LARGE", 0)
+    monkeypatch.setattr(adaptation, "LARGE", 0)
     monkeypatch.setattr(adaptation, "_SETTLING", 1)
     workers, depths = Workers(client, Archive((str(movie.folder),)), 9), []
     spread, local = (Tracker(movie.voxel_size, device="cpu", lookahead=w) for w in (workers, None))

@@ -109,6 +109,7 @@ def test_a_zip_is_linked_by_predecessor_without_its_deleted_nuclei(tmp_path):
         (NAMED + "\nE,3,1,two,4,2,30\n", "line 8: y must be a number, not 'two'"),
         (NAMED + "E,3.5,1,2,4,2,30\n", "line 7: t must be a whole number"),
         (NAMED + "E,3,1\n", "line 7 has 3 fields"),
+        (NAMED + "Total,8,5,10,20,10,150\n", "'Total' is not a nucleus"),
         (NAMED + ",3,1,2,4,2,30\n", "no name"),
         (LINKED + "9,7,1,1,2,4,1\n", "id 9 is on several rows"),
         (LINKED + "10,9,1,1,2,4,1\n", "not in an earlier frame"),
