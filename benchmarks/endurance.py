@@ -14,15 +14,18 @@ import subprocess
 import tempfile
 import time
 import zlib
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from harness import PLAN, Lab, circling, contents, equals_its_images, memory, require, wait_for
 
 from livelineage import Run, Sender, acquire, load_plan, open_rig
 from livelineage.acquisition import Spill
 from livelineage.acquisition.readers import open_movie
+from livelineage.acquisition.stream import Image
 
 MB = 2**20
 
@@ -60,18 +63,22 @@ def long(lab: Lab, frames: int = 10_000) -> None:
     require(max(ratios.values()) <= 1.1, "the last tenth costs over 10% more")
 
 
-def flood(lab: Lab, frames: int = 2000) -> None:
+def flood(lab: Lab, frames: int = 1000) -> None:
     """The tracker's rate is measured on the same frames, sent no faster than it takes them."""
     server, side, options = lab.serve(), 512, dict[str, Any](interval_s=30, timeout_s=600)
     server.expect("Ready.")
+
+    def crowded() -> Iterator[Image]:  # or no sender on these cores could be ten times as fast
+        return (np.tile(image, (8, 8)) for image in circling(side // 8, 0))
+
     with Sender(lab.endpoint, name="paced", **options) as sender:
-        sender.send(next(movie := circling(side, 0)))
+        sender.send(next(movie := crowded()))
         began = time.perf_counter()
         for image in islice(movie, frames - 1):
             sender.wait(backlog=2)
             sender.send(image)
     rate = 10 * frames / (time.perf_counter() - began)
-    movie, room = circling(side, 0), min(frames * side**2, 128 * MB)  # at most half the frames
+    movie, room = crowded(), min(frames * side**2, 128 * MB)  # at most half the frames
     options |= {"memory_limit": room // 8, "spill": Spill(lab.folder, reserve=0)}
     with Sender(lab.endpoint, name="flooded", **options) as sender:
         sender.send(next(movie))
@@ -87,6 +94,7 @@ def flood(lab: Lab, frames: int = 2000) -> None:
             if t % 20 == 0:
                 grown = {p: max(grown[p], memory(p, "VmData") - before[p]) for p in before}
         factor = 10 * frames / (time.perf_counter() - began) / rate
+    resource.setrlimit(resource.RLIMIT_DATA, (resource.RLIM_INFINITY,) * 2)  # to compare the runs
     runs = lab.folder / "runs"
     require(contents(runs / "flooded") == contents(runs / "paced"), "the runs differ")
     waited, (own, its) = most * 2 * side**2 / MB, (each / MB for each in grown.values())

@@ -6,11 +6,13 @@ and prints the outcome as JSON.
 
 import json
 import math
+import os
 import sys
 import time
 from dataclasses import dataclass
 
 import numpy as np
+from harness import memory
 from numpy.typing import NDArray
 
 from livelineage import Tracker
@@ -90,6 +92,7 @@ def main() -> None:
     nuclei = math.prod(lattice.cells + lattice.repeats)
     outcome = {"voxels": nuclei * math.prod(lattice.cell), "nuclei": nuclei}
     outcome["errors"] = lattice.errors(rows, 3)
+    outcome["peak"] = memory(os.getpid(), "VmHWM")  # `wait4` would count the parent's peak too
     print(json.dumps(outcome | {"seconds": (seconds + time.perf_counter() - began) / 3}))
 
 

@@ -142,13 +142,14 @@ def positions(options: Options) -> Rows:
 
 
 def _in_proportion(name: str, what: str) -> Rows:
+    """Of three runs at each size, the one with the median time."""
     script = Path(__file__).with_name("lattice.py")
-    eighth, whole = (measure(sys.executable, script, name, size) for size in "18")
-    small, large = (json.loads(each.output) for each in (eighth, whole))
-    slower, larger = large["seconds"] / small["seconds"], whole.peak_mb / eighth.peak_mb
+    runs = [json.loads(measure(sys.executable, script, name, size).output) for size in "181818"]
+    small, large = (sorted(runs[i::2], key=lambda run: run["seconds"])[1] for i in (0, 1))
+    slower, larger = (large[key] / small[key] for key in ("seconds", "peak"))
     text = (
         f"{large['errors']} errors in 3 frames of {large['nuclei']:,} nuclei; "
-        f"{large['seconds']:.1f} s a frame and {whole.peak_mb / 1000:.1f} GB, "
+        f"{large['seconds']:.1f} s a frame and {large['peak'] / 1e9:.1f} GB, "
         f"{slower:.1f} and {larger:.1f} times those of an eighth"
     )
     met = not large["errors"] and max(slower, larger) <= 10
