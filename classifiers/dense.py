@@ -8,16 +8,19 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy import float32, uint64
 from numpy.typing import NDArray
 
 Table = NDArray[np.float32]
 
+# The features that numba compiles for. They key its cache, which other machines may share.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
 # A tile of sums fills twelve vector registers, and leaves four for the operands.
-_LANES = 16 if binding.get_host_cpu_features().get("avx512f") else 8
+_LANES = 16 if "+avx512f" in _FEATURES else 8
 _VECTORS, _UNITS = 3, 4
 _ROWS = _LANES * _VECTORS
 _BATCH = 192 // _ROWS  # tiles whose features are fetched together
