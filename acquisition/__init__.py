@@ -1,7 +1,8 @@
 """Where frames come from: the wire protocol, microscopes, file readers, a simulated specimen."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+import lazy_loader
 
 from livelineage.acquisition.stream import Frame, StreamInfo
 
@@ -11,18 +12,14 @@ if TYPE_CHECKING:
     from livelineage.acquisition.spill import Spill
     from livelineage.acquisition.subscription import Subscription
 
-# These load on first use, since a movie on disk needs no ZeroMQ.
-_HOMES = {
-    "Sender": "sender",
-    "SenderError": "connection",
-    "Spill": "spill",
-    "Subscription": "subscription",
-}
 
 __all__ = ["Frame", "Sender", "SenderError", "Spill", "StreamInfo", "Subscription"]
 
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+# These load on first use, since a movie on disk needs no ZeroMQ.
+_HOMES = {
+    "connection": ["SenderError"],
+    "sender": ["Sender"],
+    "spill": ["Spill"],
+    "subscription": ["Subscription"],
+}
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)

@@ -1,7 +1,8 @@
 """Track fluorescent nuclei and their lineage while the microscope images them."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+import lazy_loader
 
 if TYPE_CHECKING:
     from livelineage.acquisition import Sender, SenderError, Subscription
@@ -39,27 +40,18 @@ __all__ = [
 
 # Names load on first use, so that an acquisition script never imports the tracker's compiler.
 _HOMES = {
-    "Hook": "control.hooks",
-    "MDAHook": "control.hooks",
-    "MicroscopeError": "acquisition.microscope.errors",
-    "Run": "store",
-    "RunError": "errors",
-    "Sender": "acquisition",
-    "SenderError": "acquisition",
-    "Settings": "tracker.settings",
-    "Subscription": "acquisition",
-    "Tracker": "tracker",
-    "acquire": "control.acquisition",
-    "data_frame": "export.tables",
-    "load_config": "config",
-    "load_plan": "control.plan",
-    "napari_tracks": "export.tables",
-    "open_movie": "acquisition.readers",
-    "open_rig": "control.rig",
+    "acquisition": ["Sender", "SenderError", "Subscription"],
+    "acquisition.microscope.errors": ["MicroscopeError"],
+    "acquisition.readers": ["open_movie"],
+    "config": ["load_config"],
+    "control.acquisition": ["acquire"],
+    "control.hooks": ["Hook", "MDAHook"],
+    "control.plan": ["load_plan"],
+    "control.rig": ["open_rig"],
+    "errors": ["RunError"],
+    "export.tables": ["data_frame", "napari_tracks"],
+    "store": ["Run"],
+    "tracker": ["Tracker"],
+    "tracker.settings": ["Settings"],
 }
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__, _, _ = lazy_loader.attach(__name__, submod_attrs=_HOMES)

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
 from numpy import uint64
 from numpy.typing import NDArray
+
+from livelineage.classifiers.compilation import jit
 
 _BATCH = 256  # rows
 
@@ -27,11 +28,10 @@ class BoostedTrees:
     def __call__(self, features: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
         """Return the log-odds of each row."""
         columns = np.ascontiguousarray(features.T, np.float32)
-        scores: NDArray[np.float64] = _vote(columns, self.roots, *self._layout, self.votes)
-        return scores
+        return _vote(columns, self.roots, *self._layout, self.votes)
 
     @cached_property
-    def _layout(self) -> tuple[NDArray[Any], ...]:
+    def _layout(self) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any], NDArray[Any]]:
         """Each tree's depth, and compact nodes in which a leaf leads to itself."""
         leaves = self.children[:, 0] < 0
         children = np.where(leaves[:, None], np.arange(len(leaves))[:, None], self.children)
@@ -45,7 +45,7 @@ class BoostedTrees:
         return depths, columns.astype(np.uint32), limits, children.astype(np.uint32).ravel()
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@jit()
 def _vote(
     columns: NDArray[np.float32],
     roots: NDArray[np.int64],

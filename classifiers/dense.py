@@ -15,6 +15,8 @@ from numba.extending import intrinsic
 from numpy import float32, uint64
 from numpy.typing import NDArray
 
+from livelineage.classifiers.compilation import jit
+
 Table = NDArray[np.float32]
 
 # The features that numba compiles for. They key its cache, which other machines may share.
@@ -45,6 +47,14 @@ def forward(
     return outputs
 
 
+def spread(builder: Any, value: Any, lanes: int = _LANES) -> Any:
+    """In generated code, a vector with one value in all its lanes."""
+    first = builder.insert_element(
+        ir.VectorType(value.type, lanes)(None), value, cgutils.int32_t(0)
+    )
+    return builder.shuffle_vector(first, first, ir.VectorType(cgutils.int32_t, lanes)(None))
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _tile(_: Any, inputs: Any, weights: Any, biases: Any, unit: Any, floor: Any, out: Any) -> Any:
     """Set `_UNITS` rows of `out`, from `unit` on, to `max(weights.T @ inputs + biases, floor)`.
@@ -58,11 +68,6 @@ def _tile(_: Any, inputs: Any, weights: Any, biases: Any, unit: Any, floor: Any,
             for i in (0, 1, 2, 5)
         )
         vector, whole = ir.VectorType(ir.FloatType(), _LANES), arguments[3].type
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None)
-
-        def spread(value: Any) -> Any:
-            first = builder.insert_element(vector(None), value, whole(0))
-            return builder.shuffle_vector(first, first, zeros)
 
         def at(array: Any, row: Any, part: int) -> Any:
             index = builder.add(builder.mul(row, whole(_ROWS)), whole(part * _LANES))
@@ -72,19 +77,19 @@ def _tile(_: Any, inputs: Any, weights: Any, biases: Any, unit: Any, floor: Any,
         units = [builder.add(arguments[3], whole(i)) for i in range(_UNITS)]
         last = builder.sub(width, whole(1))  # past it, the last unit is computed again
         units = [builder.select(builder.icmp_signed("<", u, last), u, last) for u in units]
-        starts = [spread(builder.load(builder.gep(biases.data, [u]))) for u in units]
+        starts = [spread(builder, builder.load(builder.gep(biases.data, [u]))) for u in units]
         sums = [[cgutils.alloca_once_value(builder, s) for _ in range(_VECTORS)] for s in starts]
         with cgutils.for_range(builder, depth) as loop:
             values = [builder.load(at(inputs, loop.index, i), align=4) for i in range(_VECTORS)]
             row = builder.gep(weights.data, [builder.mul(loop.index, width)])
             for u, totals in zip(units, sums, strict=True):
-                weight = spread(builder.load(builder.gep(row, [u])))
+                weight = spread(builder, builder.load(builder.gep(row, [u])))
                 for value, total in zip(values, totals, strict=True):
                     term = builder.fmul(value, weight, flags=["contract"])
                     builder.store(
                         builder.fadd(builder.load(total), term, flags=["contract"]), total
                     )
-        least = spread(arguments[4])
+        least = spread(builder, arguments[4])
         for u, totals in zip(units, sums, strict=True):
             for part, value in enumerate(map(builder.load, totals)):
                 kept = builder.select(builder.fcmp_ordered("<", value, least), least, value)
@@ -93,7 +98,7 @@ def _tile(_: Any, inputs: Any, weights: Any, biases: Any, unit: Any, floor: Any,
     return numba.void(inputs, weights, biases, numba.intp, numba.float32, out), generate
 
 
-@numba.njit(cache=True, nogil=True, _nrt=False)  # type: ignore[untyped-decorator]
+@jit(_nrt=False)
 def _forward(
     columns: Table,
     mean: Table,

@@ -1,9 +1,7 @@
 """Options that several commands share."""
 
-import sys
 from dataclasses import replace
 from enum import StrEnum
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -104,21 +102,9 @@ def tgmm_input(inputs: list[str]) -> Path | None:
 def open_device(name: DeviceName) -> "Device":
     """Choose the device and say which one runs."""
     say("Loading kernels. The first time, compiling them takes up to a minute.", "dim", error=True)
-    _import_numba_without_scipy()
     try:
         device = tracker.select_device(name.value)
     except tracker.DeviceError as error:
         raise RunError(str(error)) from error
     say(f"Device: {device.description}", "bold")
     return device
-
-
-def _import_numba_without_scipy() -> None:
-    """Numba imports SciPy only to see if there is a BLAS, which is slow and no kernel needs."""
-    probe = "scipy.linalg"
-    if probe not in sys.modules:
-        sys.modules[probe] = None  # type: ignore[assignment]
-        try:
-            import_module("numba.np.arraymath")
-        finally:
-            del sys.modules[probe]

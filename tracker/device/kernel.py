@@ -22,6 +22,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from livelineage.classifiers.compilation import jit
+
 Array = Any
 """A NumPy or CuPy array."""
 
@@ -29,15 +31,15 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "nsz"}}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "nsz"}}
 # Code that allocates nothing can skip numba's reference counts, which are atomic and cost more
 # than a short row's arithmetic.
 _BORROWING = _OPTIONS | {"_nrt": False}
 
 
 def compiled(function: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Compile a function for the host."""
-    return cast("Callable[_P, _R]", numba.njit(cache=True, **_OPTIONS)(function))
+    """Compile a function for the host. With NumPy's reductions in it, it would load SciPy."""
+    return jit(**_OPTIONS)(function)
 
 
 def inlined(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -55,7 +57,12 @@ class Kernel:
 
 def kernel(function: Callable[..., None]) -> Kernel:
     """Declare a kernel in which one thread handles a whole item."""
-    return Kernel(numba.njit(cache=True, **_BORROWING)(function), shares_rows=False)
+    return Kernel(jit(**_BORROWING)(function), shares_rows=False)
+
+
+def summing_kernel(function: Callable[..., None]) -> Kernel:
+    """Like `kernel`, for sums of finite numbers that a thread may add up in vectors."""
+    return Kernel(jit(**_BORROWING | {"fastmath": True})(function), shares_rows=False)
 
 
 def row_kernel(function: Callable[..., None]) -> Kernel:
