@@ -43,7 +43,7 @@ class Recipe:
             filtered = band_pass(device, frame, focus.radii, self.detection.background)
         with stage("supervoxels"):
             place = Field(geometry.voxel_size, geometry.corner, geometry.mask)
-            return segment(device, filtered, place, focus, self.detection)
+            return segment(filtered, place, focus, self.detection)
 
 
 class Lookahead(Protocol):
@@ -76,6 +76,5 @@ class NextFrame:
 
     def _segment(self, t: int, image: ArrayLike, recipe: Recipe) -> View:
         view = recipe(self._device, image, t)
-        if np.size(image) >= LARGE:  # it will be seen in other radii than the recipe's
-            return view
-        return prepared(self._device.holder(view.image.smooth.size), view)
+        # A large frame will be seen in other radii than the recipe's.
+        return view if np.size(image) >= LARGE else prepared(view)

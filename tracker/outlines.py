@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from livelineage.tracker.arrays import Floats, Ints
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.intake import Geometry
 from livelineage.tracker.segmentation.hierarchy import Hierarchy
@@ -32,9 +31,9 @@ class Outlines:
     lengths: Ints
 
 
-def outline(device: Device, view: View, tree: Hierarchy, nodes: Nodes) -> Outlines:
+def outline(view: View, tree: Hierarchy, nodes: Nodes) -> Outlines:
     """Note which voxels lie in which node."""
-    supervoxels, response = view.supervoxels, view.image.response
+    device, supervoxels, response = view.image.device, view.supervoxels, view.image.response
     source = supervoxels.voxels
     voxels, starts = map(device.download, (source.basins.voxels, source.basins.starts))
     heights = device.download(response.reshape(-1)[source.basins.voxels])

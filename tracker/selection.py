@@ -1,6 +1,8 @@
 """Choosing a device, and making sure of it before a recording depends on it."""
 
+import ctypes
 import logging
+import sys
 from functools import cache
 from importlib.util import find_spec
 from itertools import product
@@ -30,8 +32,7 @@ def select_device(name: str = "auto") -> Device:
         raise DeviceError(f"unknown device {name!r}: choose auto, cpu or cuda")
     if name == "cpu":
         return Cpu()
-    reason = "CuPy is not installed; the cuda12 or cuda13 extra adds it"
-    if find_spec("cupy"):
+    if not (reason := _missing_for_cuda()):
         try:
             from livelineage.tracker.device.cuda import Cuda
 
@@ -46,6 +47,17 @@ def select_device(name: str = "auto") -> Device:
     if name == "cuda":
         raise DeviceError(f"cannot track on cuda: {reason}")
     return Cpu(reason)
+
+
+def _missing_for_cuda() -> str:
+    """What can be told without importing CuPy, which takes as long as ten frames."""
+    if not find_spec("cupy"):
+        return "CuPy is not installed; the cuda12 or cuda13 extra adds it"
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return "no usable GPU: no NVIDIA driver was found"
+    return ""
 
 
 def with_twins(device: Device) -> tuple[Device, ...]:

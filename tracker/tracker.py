@@ -126,12 +126,12 @@ class Tracker:
             self._lookahead.start(
                 self.frames + 1, upcoming, Recipe(memory.focus, geometry, detection)
             )
-        typical, filtered, device = view.population, view.image, self._holder(view)
+        typical, filtered = view.population, view.image
         with self._stage("fit"):
-            motion = follow(device, view, prediction(memory, pace), memory.usual, settings)
-            settle_disputes(device, view.supervoxels, motion)
+            motion = follow(view, prediction(memory, pace), memory.usual, settings)
+            settle_disputes(view.supervoxels, motion)
         with self._stage("candidates"):
-            found = find_candidates(device, view, motion.fit.owners, models.appearance)
+            found = find_candidates(view, motion.fit.owners, models.appearance)
         with self._stage("link"):
             self._add_layer(view, found, motion, pace, offset)
         if others:
@@ -206,9 +206,6 @@ class Tracker:
         shape = self._memory.shape
         self._geometry = None if shape is None else self._geometry_of(tuple(shape.tolist()))
 
-    def _holder(self, view: View) -> Device:
-        return self.device.holder(view.image.response.size)
-
     def _geometry_of(self, shape: tuple[int, ...]) -> Geometry:
         return geometry_of(shape, self._voxel_size, self.settings.crop, self._mask)
 
@@ -242,7 +239,7 @@ class Tracker:
     def _add_layer(
         self, view: View, found: Candidates, motion: Motion, pace: float, offset: Floats
     ) -> Evidence:
-        device, memory, before = self._holder(view), self._memory, self._memory.layers[-1]
+        memory, before = self._memory, self._memory.layers[-1]
         step = Step(
             view,
             before.nodes,
@@ -259,15 +256,15 @@ class Tracker:
         if self._organism:
             if before.prior:
                 memory.clock.advance(self._organism.priors, memory.interval_s)
-            terms = Terms(device, self._organism, memory.clock, step, before, found)
+            terms = Terms(self._organism, memory.clock, step, before, found)
         nodes, graph, evidence = connect(
-            device, self._models, step, before.graph, features, self._window, terms
+            self._models, step, before.graph, features, self._window, terms
         )
         past = remember(nodes, graph, before.nodes, before.history, step.expected, view.radii)
         memory.layers.append(Layer.of(before.t + 1, nodes, graph, past, view.radii, offset))
         memory.spreads = step.usual[1]
         if self._masks:
-            memory.layers[-1].outlines = outline(device, view, found.hierarchy, step.targets)
+            memory.layers[-1].outlines = outline(view, found.hierarchy, step.targets)
         if not terms:
             return evidence
         memory.layers[-1].prior = terms.prior(len(nodes))
@@ -284,9 +281,9 @@ class Tracker:
                 clock.observe(priors, int(layers[-1].shown.sum()), layers[-1].radii[1])
 
     def _measure(self, view: View, channels: list[Frame]) -> None:
-        device, layer = self._holder(view), self._memory.layers[-1]
+        layer = self._memory.layers[-1]
         shapes = layer.nodes.centres, layer.nodes.covariances
-        layer.channels = np.stack([brightness(device, view, c, *shapes) for c in channels], 1)
+        layer.channels = np.stack([brightness(view, c, *shapes) for c in channels], 1)
 
     def _remove_background(self) -> int:
         debris = self.settings.debris

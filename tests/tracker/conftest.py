@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from livelineage.tracker import DeviceError, select_device
-from livelineage.tracker.device.cpu import Cpu, group
+from livelineage.tracker.device.cpu import Cpu
 
 
 def _unwrap(value):
@@ -40,13 +40,10 @@ class DeviceArray:
     def __len__(self):
         return len(self.hidden)
 
-    def __float__(self):
-        return float(self.hidden)
 
-
-for _name in ["getitem", "setitem", "gt", "eq", "ne"]:
+for _name in ["getitem", "setitem", "gt"]:
     setattr(DeviceArray, f"__{_name}__", _on_device(getattr(operator, f"__{_name}__")))
-for _name in ["copy", "max", "reshape", "sum"]:
+for _name in ["copy", "max", "reshape", "sum", "take"]:
     setattr(DeviceArray, _name, _on_device(getattr(np.ndarray, _name)))
 
 
@@ -57,7 +54,16 @@ class MockGpu:
     tile, room = 2**24, 2**30
 
     def __init__(self):
-        names = ["arange", "empty", "empty_like", "flatnonzero", "full", "subtract", "zeros"]
+        names = [
+            "cumsum",
+            "empty",
+            "empty_like",
+            "flatnonzero",
+            "full",
+            "sort",
+            "subtract",
+            "zeros",
+        ]
         self.xp = SimpleNamespace(**{name: _on_device(getattr(np, name)) for name in names})
         self.launches = {}
 
@@ -77,7 +83,11 @@ class MockGpu:
         kernel.body(0, count, *arguments)
 
     def group(self, keys, count):
-        return tuple(map(DeviceArray, group(_unwrap(keys), count)))
+        order = np.argsort(keys.hidden, kind="stable")
+        return tuple(map(DeviceArray, (order, keys.hidden[order].searchsorted(range(count + 1)))))
+
+    def peek(self, scalar, otherwise):
+        return otherwise
 
     def beside(self, work):
         return work

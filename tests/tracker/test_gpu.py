@@ -1,7 +1,9 @@
 import importlib
 import pkgutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
 from threading import Barrier
 from types import FunctionType
 
@@ -83,6 +85,29 @@ def test_every_device_tracks_as_the_cpu_does(device, flat):
         np.testing.assert_allclose(ours["x"], reference["x"], atol=0.02)
     else:
         assert ours.tobytes() == reference.tobytes()
+
+
+def test_the_host_waits_for_the_card_only_between_passes(mock_gpu, spots):
+    calls, run, download = [], mock_gpu.run, mock_gpu.download
+    mock_gpu.run = lambda *arguments: calls.append("run") or run(*arguments)
+    mock_gpu.download = lambda array: calls.append("wait") or download(array)
+    passes = {}
+
+    @contextmanager
+    def stage(name):
+        calls.clear()
+        yield
+        passes[name] = sum(call == "run" for call, _ in groupby(calls))
+
+    tracker = Tracker((1, 1, 1), device=mock_gpu, stage_timer=stage)
+    centres = [(8, 12 + 14 * (i // 3), 12 + 14 * (i % 3)) for i in range(9)]
+    for t in range(3):
+        result = tracker.step(spots(centres, (16, 52, 52), t))
+    assert len(result.nuclei) == 9
+    assert result.estimates.fit_iterations < tracker.settings.mixture.max_iterations
+    # The host merges the basins between the watershed and the measuring.
+    wanted = {"filter": 1, "supervoxels": 2, "fit": 1, "candidates": 1, "link": 1}
+    assert {name: count for name, count in passes.items() if count} == wanted
 
 
 def test_the_mock_catches_mixed_arrays(mock_gpu):

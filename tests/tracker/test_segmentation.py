@@ -106,7 +106,7 @@ def test_the_noise_estimate_is_that_of_the_response(device, spots):
 def supervoxels_of(device, image):
     radii = np.full(3, 4.0)
     filtered = band_pass(device, load(image[None], np.ones(3)), radii, None)
-    found = find_supervoxels(device, filtered, radii, 10.0, Detection())
+    found = find_supervoxels(filtered, radii, 10.0, Detection())
     return found, lambda sums: (moments.centres(sums) * radii + filtered.origin)[:, 1:]
 
 
@@ -130,15 +130,15 @@ def test_profiles_that_were_prepared_are_dropped_for_halves_that_are_cut_anew(de
     image = spots([(30, 27.5), (30, 33), (50, 12), (12, 48), (12, 53.5)])
     filtered = band_pass(device, load(image[None], np.ones(3)), np.full(3, 4.0), None)
     field = Field(np.ones(3), np.zeros(3), None)
-    view = prepared(device, segment(device, filtered, field, Population(4, 4, 10), Detection()))
+    view = prepared(segment(filtered, field, Population(4, 4, 10), Detection()))
     found = view.supervoxels
     row = np.flatnonzero(found.halves[:, 0, 0])[:1]
     cut, before = [0, 1, 0, moments.centres(found.sums)[row[0], 1]], found.halves.copy()
-    found.recut(device, row, np.array([cut]))
+    found.recut(row, np.array([cut]))
     assert not np.allclose(found.halves, before)
     distances, others = view.neighbours
     tree = build_hierarchy(found, np.full(len(found.peaks), -1), others, distances, flat=True)
-    np.testing.assert_equal(*(profiles(device, v, tree) for v in (view, replace(view, early=None))))
+    np.testing.assert_equal(*(profiles(v, tree) for v in (view, replace(view, early=None))))
 
 
 @given(seeds)

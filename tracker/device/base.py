@@ -39,7 +39,10 @@ class Device(Protocol):
         """Run a kernel over `count` items. Array arguments must be on this device."""
 
     def group(self, keys: Array, count: int) -> tuple[Array, Array]:
-        """Indices that sort keys from 0 to `count` - 1 stably, and where each key's begin."""
+        """Indices that sort keys stably, and where those from 0 to `count` - 1 begin."""
+
+    def peek(self, scalar: Array, otherwise: Any) -> Any:
+        """A scalar of this device, unless the host would have to wait for it."""
 
     def beside(self, work: Callable[[], Result]) -> Callable[[], Result]:
         """Begin work beside the caller's, and return a function that waits for its result."""

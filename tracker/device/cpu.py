@@ -107,6 +107,10 @@ class Cpu:
         self._threads = threads
         self.description = f"CPU, {threads} threads" + (f" ({reason})" if reason else "")
 
+    def __reduce__(self) -> tuple[type["Cpu"], tuple[()]]:
+        """On another machine, it stands for that machine's cores."""
+        return Cpu, ()
+
     def twins(self) -> list[Callable[[], Device]]:
         """None: all trackers share the one pool of threads."""
         return []
@@ -125,6 +129,10 @@ class Cpu:
     def group(self, keys: Array, count: int) -> tuple[Array, Array]:
         """A counting sort."""
         return group(keys, count)
+
+    def peek(self, scalar: Array, otherwise: Any) -> Any:
+        """Kernels have ended by the time that `run` returns."""
+        return scalar
 
     def beside(self, work: Callable[[], Result]) -> Callable[[], Result]:
         """The work takes one of the threads, and the caller's too once the caller waits."""

@@ -29,11 +29,11 @@ from livelineage.tracker.device.kernel import (
 _WARP = 32
 _BLOCK = 128
 _MOST_BLOCKS = 65_535
-_BYTES_A_VOXEL = 64  # two frames at about 20 each, with room for tiles and tables
+_BYTES_A_VOXEL = 192  # two frames at 25 each, the watershed's lists at 100, and room for the rest
 
 warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental", FutureWarning)
 warnings.filterwarnings(
-    "ignore", "Decorator (row_kernel|kernel|compiled|inlined) may not supported"
+    "ignore", "Decorator (row_kernel|summing_kernel|kernel|compiled|inlined) may not supported"
 )
 
 
@@ -152,6 +152,10 @@ class Cuda:
         """CuPy's sort is stable."""
         order = cupy.argsort(keys)
         return order, cupy.searchsorted(keys[order], cupy.arange(count + 1, dtype=keys.dtype))
+
+    def peek(self, scalar: Array, otherwise: Any) -> Any:
+        """The host would have to wait for all that is queued."""
+        return otherwise
 
     def beside(self, work: Callable[[], Result]) -> Callable[[], Result]:
         """On a stream of its own, so that its uploads overlap the caller's kernels."""

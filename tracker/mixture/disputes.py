@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.mixture.motion import Motion
 from livelineage.tracker.neighbours import nearest
 from livelineage.tracker.segmentation import moments
@@ -11,7 +10,7 @@ from livelineage.tracker.segmentation.supervoxels import Supervoxels
 _REACH = 2.2  # radii from a dead Gaussian to a supervoxel that may have swallowed its nucleus
 
 
-def settle_disputes(device: Device, supervoxels: Supervoxels, motion: Motion) -> None:
+def settle_disputes(supervoxels: Supervoxels, motion: Motion) -> None:
     """Cut a supervoxel between the Gaussian that owns it and one that died beside it."""
     fit, prior = motion.fit, motion.prior
     centres, dead = moments.centres(supervoxels.sums), np.flatnonzero(~fit.alive)
@@ -26,4 +25,4 @@ def settle_disputes(device: Device, supervoxels: Supervoxels, motion: Motion) ->
     lost, owner = prior.means[dead[order[first]]], prior.means[fit.owners[rows]]
     normals = lost - owner
     offsets = (normals * (lost + owner)).sum(axis=1) / 2
-    supervoxels.recut(device, rows, np.column_stack([normals, offsets]))
+    supervoxels.recut(rows, np.column_stack([normals, offsets]))

@@ -89,16 +89,19 @@ def fit_mixture(
     newcomer = newcomer_density(prior.weights, flat)
 
     device.run(_update, count, totals, *belief, *strengths, *limits, *state, moves, fitted)
-    iterations = 0
-    while iterations < settings.max_iterations:
-        iterations += 1
-        everything = settings.alpha * prior.weights.sum() + float(totals[:, WEIGHT].sum())
-        device.run(_expect, len(sums), data, claimants_, *state, everything, newcomer, shares)
+    largest, settled = xp.full(settings.max_iterations + 1, np.inf), settings.tolerance**2
+    constant = float(settings.alpha * prior.weights.sum()), newcomer, settled
+    # A GPU is given every iteration without being waited for. Once settled, they change nothing.
+    for i in range(settings.max_iterations):
+        so_far = totals[:, WEIGHT].sum(keepdims=True), largest[i:]
+        device.run(_expect, len(sums), data, claimants_, *state, *so_far, *constant, shares)
         device.run(_gather, count, data, shares, claims_, firsts_, totals)
         device.run(_update, count, totals, *belief, *strengths, *limits, *state, moves, fitted)
-        if float(moves.max()) < settings.tolerance**2:
+        largest[i + 1] = moves.max()
+        if device.peek(largest[i + 1], np.inf) < settled:
             break
 
+    iterations = 1 + int(np.cumprod(device.download(largest)[1:-1] >= settled).sum())
     gathered, shares = device.download(totals), device.download(shares)
     best = np.take_along_axis(claimants, shares.argmax(axis=1)[:, None], 1)[:, 0]
     owners = np.where(np.asfortranarray(shares).max(axis=1) > 0.5, best, -1)
@@ -130,13 +133,16 @@ def _expect(
     means: Array,
     matrices: Array,
     constants: Array,
-    everything: float,
+    data_weight: Array,
+    last_move: Array,
+    prior_weight: float,
     newcomer: float,
+    settled: float,
     shares: Array,
 ) -> None:
     """Responsibilities: log rho = sum over voxels of w (constant - (x - m)' P (x - m) / 2)."""
-    density = newcomer + _digamma(everything)
-    for item in range(start + team(), stop, teams()):
+    density = newcomer + _digamma(prior_weight + data_weight[0])
+    for item in range(start + team(), 0 if last_move[0] < settled else stop, teams()):
         weight = sums[item, WEIGHT]
         outside = weight * density
         top = outside

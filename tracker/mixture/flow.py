@@ -5,13 +5,14 @@ neighbouring patches then settle on displacements that agree, which allows bendi
 """
 
 import numpy as np
+from numpy import float32
 
 from livelineage.tracker.arrays import Floats, Ints
 from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import Array, compiled, kernel, team, teams
 from livelineage.tracker.mixture.consensus import consensus
 from livelineage.tracker.neighbours import nearest, nearest_others
-from livelineage.tracker.segmentation.filtering import interpolate
+from livelineage.tracker.segmentation.interpolation import interpolate
 
 _PATCH = 14  # nuclei
 _PATCHES = 600  # all nuclei up to this many; beyond it, one in six
@@ -31,7 +32,14 @@ def optical_flow(
     trials = targets[nearest(targets, anchors, min(_TRIALS, len(targets)))[1]] - anchors[:, None]
     matches = device.xp.zeros(trials.shape[:2])
     tables = map(device.upload, (nuclei / step, peaks, patches, trials / step))
-    device.run(_match, trials.shape[0] * trials.shape[1], response, *tables, matches)
+    device.run(
+        _match,
+        trials.shape[0] * trials.shape[1],
+        response.reshape(-1),
+        *response.shape,
+        *tables,
+        matches,
+    )
 
     scores = device.download(matches) - 0.004 * np.linalg.norm(trials, axis=2)
     best = np.argsort(-scores, axis=1, kind="stable")[:, :_FINALISTS]
@@ -51,6 +59,9 @@ def _match(
     start: int,
     stop: int,
     response: Array,
+    nz: int,
+    ny: int,
+    nx: int,
     nuclei: Array,
     peaks: Array,
     patches: Array,
@@ -58,7 +69,6 @@ def _match(
     matches: Array,
 ) -> None:
     """The mean likeness, from 0 to 1, of each moved nucleus's peak and the new response there."""
-    nz, ny, nx = response.shape
     for item in range(start + team(), stop, teams()):
         patch = item // trials.shape[1]
         trial = item % trials.shape[1]
@@ -71,7 +81,9 @@ def _match(
             if min(min(z, y), x) < -1 or z > nz or y > ny or x > nx:
                 total += _UNSEEN
             else:
-                ratio = interpolate(response, z, y, x) / peaks[k]
+                ratio = (
+                    interpolate(response, nz, ny, nx, float32(z), float32(y), float32(x)) / peaks[k]
+                )
                 total += max(ratio, 0.0) if ratio < 1 else 1 / ratio
         matches[patch, trial] = total / patches.shape[1]
 

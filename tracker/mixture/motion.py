@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from livelineage.tracker.arrays import Floats, Ints, quantile
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.mixture.consensus import consensus
 from livelineage.tracker.mixture.fit import Fit, Gaussians, fit_mixture
 from livelineage.tracker.mixture.flow import optical_flow
@@ -76,15 +75,13 @@ class Motion:
         return 1 - float(self.fit.alive.mean()) if len(self.trust) else 0.0
 
 
-def follow(
-    device: Device, view: View, prediction: Prediction, usual: Usual, settings: Settings
-) -> Motion:
+def follow(view: View, prediction: Prediction, usual: Usual, settings: Settings) -> Motion:
     """Fit the prediction to a frame's supervoxels, by way of optical flow if that fails."""
     places = view.local(prediction.places)
     starts = places[prediction.nuclei]
     distances, neighbours = nearest(starts, places, _NEIGHBOURS)
     closeness = (distances > 0.9) / (1 + (distances / 5) ** 2)
-    attempt = partial(_fit_twice, device, view, prediction, starts, neighbours, closeness, settings)
+    attempt = partial(_fit_twice, view, prediction, starts, neighbours, closeness, settings)
     motion = attempt(prediction.moves / view.radii)
     count, limit = len(starts), settings.flow.deaths
     if limit is None:
@@ -93,7 +90,7 @@ def follow(
     if not (failed and settings.flow.enabled and count and len(view.supervoxels.peaks)):
         return motion
     flow = optical_flow(
-        device,
+        view.image.device,
         view.image.response,
         view.image.step / view.radii,
         starts,
@@ -107,7 +104,6 @@ def follow(
 
 
 def _fit_twice(
-    device: Device,
     view: View,
     prediction: Prediction,
     starts: Floats,
@@ -126,7 +122,7 @@ def _fit_twice(
     deaths = []
     for _ in range(2):
         prior = Gaussians(weights, starts + guesses, covariances)
-        fit = fit_mixture(device, sums, prior, flat, settings.mixture)
+        fit = fit_mixture(view.image.device, sums, prior, flat, settings.mixture)
         inside = (view.margins(starts + guesses) > 0).all(axis=1)
         deaths.append(int((inside & ~fit.alive).sum()))
         gain = np.log(fit.posterior.weights / weights + 1e-3)

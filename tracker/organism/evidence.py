@@ -6,7 +6,6 @@ from itertools import product
 import numpy as np
 
 from livelineage.tracker.arrays import Floats, Ints, table
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.segmentation.candidates import BRIGHTNESS
 from livelineage.tracker.segmentation.moments import ball_variance
 from livelineage.tracker.segmentation.profiles import responses
@@ -23,8 +22,8 @@ _HEIGHT = 1.7  # of a nucleus's centre over its mean brightness
 class Probe:
     """Points along rays through the principal axes of some nodes, placed at `centres`."""
 
-    def __init__(self, device: Device, view: View, nodes: Nodes, centres: Floats, rows: Ints):
-        self._device, self._view, self._rows = device, view, rows
+    def __init__(self, view: View, nodes: Nodes, centres: Floats, rows: Ints):
+        self._view, self._rows = view, rows
         self._centres = view.local(centres)
         shapes = (
             nodes.covariances / np.outer(view.radii, view.radii) / ball_variance(view.image.flat)
@@ -38,7 +37,7 @@ class Probe:
 
     def _read(self, view: View) -> Floats:
         points = self._points.reshape(-1, 3)
-        return responses(self._device, view, points).reshape(self._points.shape[:2])
+        return responses(view, points).reshape(self._points.shape[:2])
 
     def rays(self) -> Floats:
         """The discriminative term's features, then a superquadric's exponent and misfit."""

@@ -11,7 +11,6 @@ import numpy as np
 from livelineage.classifiers.organism import Organism
 from livelineage.classifiers.priors import DEATH, DIVISION, Trend, division_traits, link_traits
 from livelineage.tracker.arrays import Floats, Ints, table
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.neighbours import nearest, nearest_others
 from livelineage.tracker.organism.clock import Clock
 from livelineage.tracker.organism.evidence import Probe
@@ -52,14 +51,13 @@ class Terms:
 
     def __init__(
         self,
-        device: Device,
         organism: Organism,
         clock: Clock,
         step: Step,
         before: Layer,
         candidates: Candidates,
     ) -> None:
-        self._device, self._clock, self._step = device, clock, step
+        self._clock, self._step = clock, step
         self._priors, self._weighers = organism.priors, organism.weighers
         self._candidates, self._shown = candidates, before.shown
         self._pedigree = before.prior.pedigree if before.prior else np.zeros((0, OWN.stop))
@@ -151,7 +149,7 @@ class Terms:
         lone = np.ones(len(nodes), bool)
         lone[overlaps(nodes.parents).ravel()] = False
         doubtful = ~lone | (nodes.looks[:, NUCLEUS] < _CERTAIN)
-        probe = Probe(self._device, view, nodes, nodes.centres, np.flatnonzero(doubtful))
+        probe = Probe(view, nodes, nodes.centres, np.flatnonzero(doubtful))
         evidence = np.zeros((len(nodes), 12))
         evidence[doubtful] = table(probe.rays(), probe.mean_field(*self._company[1:]))
         whole = found.hierarchy.parents[nodes.regions]
@@ -177,7 +175,7 @@ class Terms:
         distances, near = nearest(step.expected[shown] / view.radii, step.expected / view.radii, 6)
         near = np.append(shown, -1)[near]
         others = _apart(nodes, near) & (near != own[:, None])
-        probe = Probe(self._device, view, nodes, step.expected, own[step.beliefs > 1e-3])
+        probe = Probe(view, nodes, step.expected, own[step.beliefs > 1e-3])
         field = np.zeros((len(nodes), 2))
         field[step.beliefs > 1e-3] = probe.mean_field(near, others.astype(float))
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from livelineage.classifiers.network import Network
 from livelineage.tracker.arrays import Flags, Floats, Ints, pick, table
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.cpu import by_rows
 from livelineage.tracker.device.kernel import compiled
 from livelineage.tracker.segmentation import moments
@@ -51,14 +50,14 @@ def setting(view: View) -> Floats:
     return np.array([image.flat, *step[:2], *shape, *spreads, view.clarity])
 
 
-def find_candidates(device: Device, view: View, owners: Ints, appearance: Network) -> Candidates:
+def find_candidates(view: View, owners: Ints, appearance: Network) -> Candidates:
     """Describe every region in terms free of scale and brightness, and classify it."""
     typical, flat, supervoxels = view.population, view.image.flat, view.supervoxels
     distances, neighbours = view.neighbours
     tree = build_hierarchy(supervoxels, owners, neighbours, distances, flat)
     sums, peaks, dimensions = np.asfortranarray(tree.sums), tree.peaks, 3 - flat
     local, covariances = moments.centres(sums), moments.covariances(sums)
-    lengths, directions, levels = profiles(device, view, tree)
+    lengths, directions, levels = profiles(view, tree)
     lengths = np.log(table(lengths))
 
     voxels = sums[:, moments.VOLUME]
@@ -179,13 +178,16 @@ def _kinship(
     return result
 
 
-@compiled
 def pruned_parents(parents: Ints, kept: Flags) -> Ints:
     """The forest of the kept regions, numbered among themselves."""
-    numbers = np.cumsum(kept) - 1
+    return _kept_ancestors(parents, kept, np.cumsum(kept) - 1)[kept]
+
+
+@compiled
+def _kept_ancestors(parents: Ints, kept: Flags, numbers: Ints) -> Ints:
     above = np.full(len(parents), -1)
     for region in range(len(parents) - 1, -1, -1):
         parent = parents[region]
         if parent >= 0:
             above[region] = numbers[parent] if kept[parent] else above[parent]
-    return above[kept]
+    return above

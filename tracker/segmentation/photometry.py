@@ -5,7 +5,6 @@ from math import sqrt
 import numpy as np
 
 from livelineage.tracker.arrays import Floats
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import Array, kernel, team, teams
 from livelineage.tracker.segmentation.moments import ball_variance
 from livelineage.tracker.segmentation.resampling import Frame, binned
@@ -15,11 +14,9 @@ from livelineage.tracker.segmentation.view import View
 _CORE, _SHELL, _OUTSIDE = 0.8, 1.5, 2.2
 
 
-def brightness(
-    device: Device, view: View, channel: Frame, centres: Floats, covariances: Floats
-) -> Floats:
+def brightness(view: View, channel: Frame, centres: Floats, covariances: Floats) -> Floats:
     """Mean level of each nucleus's core, less that of a shell with other nuclei left out."""
-    step, response = view.image.step, view.image.response
+    device, step, response = view.image.device, view.image.step, view.image.response
     shapes = covariances / np.outer(step, step) / ball_variance(view.image.flat)
     shapes = shapes + 0.4 * np.eye(3)  # so that every core holds a voxel
     tables = map(device.upload, ((centres - view.origin) / step, shapes, np.linalg.inv(shapes)))

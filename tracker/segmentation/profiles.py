@@ -7,12 +7,11 @@ import numpy as np
 from numpy import float32
 
 from livelineage.tracker.arrays import Floats
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.cpu import group
 from livelineage.tracker.device.kernel import Array, kernel, team, teams
 from livelineage.tracker.ellipsoids import diagonalise, ranked_axis
-from livelineage.tracker.segmentation.filtering import interpolate
 from livelineage.tracker.segmentation.hierarchy import Hierarchy
+from livelineage.tracker.segmentation.interpolation import interpolate
 from livelineage.tracker.segmentation.moments import (
     COLUMNS,
     SQUARES,
@@ -22,22 +21,22 @@ from livelineage.tracker.segmentation.moments import (
 )
 from livelineage.tracker.segmentation.view import Early, View
 
-_STATIONS = np.array([0.55, 1.1, 1.7])  # semi-axes from the centre
+_STATIONS = np.array([0.55, 1.1, 1.7], np.float32)  # semi-axes from the centre
 _COLUMNS = 30  # of a region: 3 semi-axes, their 3 directions, and 18 levels
 
 
-def prepared(device: Device, view: View) -> View:
+def prepared(view: View) -> View:
     """The view with what its candidates need and the mixture hardly changes."""
     found = view.supervoxels
     sums = np.concatenate([found.halves, found.sums[:, None]], 1).reshape(-1, COLUMNS)
     peaks = np.column_stack([found.half_peaks, found.peaks]).ravel()
     rows = np.flatnonzero(sums[:, WEIGHT] > 0)
     known = np.empty((len(sums), _COLUMNS), np.float32)
-    known[rows] = _measure(device, view, sums.take(rows, axis=0), peaks[rows])
+    known[rows] = _measure(view, sums.take(rows, axis=0), peaks[rows])
     return replace(view, early=Early(sums[:, :SQUARES].copy(), known, view.neighbours))
 
 
-def profiles(device: Device, view: View, tree: Hierarchy) -> tuple[Floats, Floats, Floats]:
+def profiles(view: View, tree: Hierarchy) -> tuple[Floats, Floats, Floats]:
     """Return semi-axes (longest first), their directions, and profiles.
 
     A profile holds the smoothed image less its value at the centre, relative to the peak: for
@@ -50,32 +49,37 @@ def profiles(device: Device, view: View, tree: Hierarchy) -> tuple[Floats, Float
         result = view.early.profiles.take(slots, axis=0)
         others = tree.sums.T[:SQUARES] != view.early.sums.take(slots, axis=0).T
         rows = rows[np.logical_or.reduce(list(others))[rows]]
-    result[rows] = _measure(device, view, tree.sums.take(rows, axis=0), tree.peaks[rows])
+    result[rows] = _measure(view, tree.sums.take(rows, axis=0), tree.peaks[rows])
     return result[:, :3], result[:, 3:12].reshape(-1, 3, 3).astype(np.float64), result[:, 12:]
 
 
-def _measure(device: Device, view: View, sums: Floats, peaks: Floats) -> Floats:
+def _measure(view: View, sums: Floats, peaks: Floats) -> Floats:
+    device = view.image.device
     xp, up, count, flat = device.xp, device.upload, len(sums), view.image.flat
     regions, result = up(sums), xp.empty((count, _COLUMNS), np.float32)
     scratch = xp.empty((count, 2, 3, 3))
     device.run(_find_axes, count, regions, ball_variance(flat), flat, scratch, result)
-    tables = map(up, (peaks, view.radii / view.image.step, _STATIONS))
-    device.run(_sample, count, view.image.smooth, regions, *tables, result)
+    tables = map(up, (peaks, (view.radii / view.image.step).astype(np.float32), _STATIONS))
+    smooth = view.image.smooth
+    device.run(_sample, count, smooth.reshape(-1), *smooth.shape, regions, *tables, result)
     return device.download(result)
 
 
-def responses(device: Device, view: View, local: Floats) -> Floats:
+def responses(view: View, local: Floats) -> Floats:
     """The band-pass response at local positions."""
+    device, response = view.image.device, view.image.response
     values = device.xp.empty(len(local))
-    voxels = device.upload(local * view.radii / view.image.step)
-    device.run(_read, len(local), view.image.response, voxels, values)
+    voxels = device.upload((local * view.radii / view.image.step).astype(np.float32))
+    device.run(_read, len(local), response.reshape(-1), *response.shape, voxels, values)
     return device.download(values)
 
 
 @kernel
-def _read(start: int, stop: int, volume: Array, voxels: Array, values: Array) -> None:
+def _read(
+    start: int, stop: int, volume: Array, nz: int, ny: int, nx: int, voxels: Array, values: Array
+) -> None:
     for i in range(start + team(), stop, teams()):
-        values[i] = interpolate(volume, voxels[i, 0], voxels[i, 1], voxels[i, 2])
+        values[i] = interpolate(volume, nz, ny, nx, voxels[i, 0], voxels[i, 1], voxels[i, 2])
 
 
 @kernel
@@ -99,6 +103,9 @@ def _sample(
     start: int,
     stop: int,
     smooth: Array,
+    nz: int,
+    ny: int,
+    nx: int,
     sums: Array,
     peaks: Array,
     scale: Array,
@@ -107,21 +114,20 @@ def _sample(
 ) -> None:
     """No step branches or waits for another, so many reads of the volume are under way at once."""
     for item in range(start + team(), stop, teams()):
-        z = sums[item, 1] / sums[item, WEIGHT] * scale[0]
-        y = sums[item, 2] / sums[item, WEIGHT] * scale[1]
-        x = sums[item, 3] / sums[item, WEIGHT] * scale[2]
-        centre = interpolate(smooth, z, y, x)
-        gain = 1 / peaks[item]
+        z = float32(sums[item, 1] / sums[item, WEIGHT]) * scale[0]
+        y = float32(sums[item, 2] / sums[item, WEIGHT]) * scale[1]
+        x = float32(sums[item, 3] / sums[item, WEIGHT]) * scale[2]
+        centre, gain = interpolate(smooth, nz, ny, nx, z, y, x), float32(1 / peaks[item])
         for rank in range(3):
-            for station in range(len(stations)):
-                reach = stations[station] * result[item, rank]
-                dz = reach * result[item, 3 + 3 * rank] * scale[0]
-                dy = reach * result[item, 4 + 3 * rank] * scale[1]
-                dx = reach * result[item, 5 + 3 * rank] * scale[2]
-                first = float32((interpolate(smooth, z - dz, y - dy, x - dx) - centre) * gain)
-                second = float32((interpolate(smooth, z + dz, y + dy, x + dx) - centre) * gain)
-                column = 12 + 2 * (rank * len(stations) + station)
-                result[item, column] = min(first, second)
-                result[item, column + 1] = max(first, second)
+            dz = result[item, rank] * result[item, 3 + 3 * rank] * scale[0]
+            dy = result[item, rank] * result[item, 4 + 3 * rank] * scale[1]
+            dx = result[item, rank] * result[item, 5 + 3 * rank] * scale[2]
+            for station in range(3):
+                far = stations[station]
+                first = interpolate(smooth, nz, ny, nx, z - far * dz, y - far * dy, x - far * dx)
+                second = interpolate(smooth, nz, ny, nx, z + far * dz, y + far * dy, x + far * dx)
+                result[item, 12 + 6 * rank + 2 * station] = min(first, second)
+                result[item, 13 + 6 * rank + 2 * station] = max(first, second)
         for column in range(12, _COLUMNS):
-            result[item, column] /= sqrt(float32(1) + abs(result[item, column]))
+            level = (result[item, column] - centre) * gain
+            result[item, column] = level / sqrt(float32(1) + abs(level))

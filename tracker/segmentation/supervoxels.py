@@ -6,9 +6,8 @@ import numpy as np
 from numpy import float32, uint64
 
 from livelineage.tracker.arrays import Flags, Floats, Ints
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.cpu import group
-from livelineage.tracker.device.kernel import Array, kernel, prefetch, team, teams
+from livelineage.tracker.device.kernel import Array, prefetch, summing_kernel, team, teams
 from livelineage.tracker.ellipsoids import diagonalise, ranked_axis
 from livelineage.tracker.segmentation.filtering import Filtered
 from livelineage.tracker.segmentation.moments import (
@@ -44,13 +43,14 @@ class Voxels:
     trim: float
 
     def measure(
-        self, device: Device, spans: Ints, peaks: Floats, cuts: Floats | None = None
+        self, spans: Ints, peaks: Floats, cuts: Floats | None = None
     ) -> tuple[Floats, Floats, Floats]:
         """Sums and peaks (whole, and by halves) and cuts of the supervoxels with these `spans`.
 
         A cut is a normal and the plane's offset along it. Without cuts, only long supervoxels
         are halved, across their longest axis.
         """
+        device = self.image.device
         xp, count, flat = device.xp, len(peaks), self.image.flat
         # A voxel is a box, not a point; in 2D it is as deep as a nucleus.
         blur = self.step**2 / 12
@@ -117,20 +117,20 @@ class Supervoxels:
             cuts=self.cuts / (*factors, 1),
         )
 
-    def recut(self, device: Device, rows: Ints, cuts: Floats) -> None:
+    def recut(self, rows: Ints, cuts: Floats) -> None:
         """Halve these supervoxels by other planes, unless that would only shave off a sliver."""
-        sums, tops, _ = self.voxels.measure(device, self.spans[rows], self.peaks[rows], cuts)
+        sums, tops, _ = self.voxels.measure(self.spans[rows], self.peaks[rows], cuts)
         fair = sums[:, 1:, WEIGHT].min(axis=1) > 0.06 * sums[:, 0, WEIGHT]
         self.halves[rows[fair]], self.half_peaks[rows[fair]] = sums[fair, 1:], tops[fair, 1:]
         self.cuts[rows[fair]] = cuts[fair]
 
 
 def find_supervoxels(
-    device: Device, image: Filtered, radii: Floats, typical_peak: float, settings: Detection
+    image: Filtered, radii: Floats, typical_peak: float, settings: Detection
 ) -> Supervoxels:
     """Segment a filtered frame."""
     lowest = max(settings.threshold * image.noise, _FAINTEST * typical_peak)
-    basins = watershed(device, image.response, lowest / 2)
+    basins = watershed(image.device, image.response, lowest / 2)
     summit = merge_by_persistence(
         basins.peaks, basins.contacts, basins.saddles, settings.tau * image.noise, _SHALLOWEST
     )
@@ -140,7 +140,7 @@ def find_supervoxels(
     members, firsts = group(owners, len(peaks))
     spans = np.stack([firsts[:-1], firsts[1:]], 1)
     voxels = Voxels(image, basins, members, image.step / radii, settings.trim)
-    sums, tops, cuts = voxels.measure(device, spans, peaks)
+    sums, tops, cuts = voxels.measure(spans, peaks)
 
     pairs = owners.take(basins.contacts)
     apart = np.flatnonzero((pairs[:, 0] != pairs[:, 1]) & (np.minimum(*pairs.T) >= 0))
@@ -149,7 +149,7 @@ def find_supervoxels(
     return Supervoxels(voxels, spans, sums[:, 0].copy(), peaks, *halves, *contacts)
 
 
-@kernel
+@summing_kernel
 def _measure(
     start: int,
     stop: int,
@@ -177,19 +177,19 @@ def _measure(
     for item in range(start + team(), stop, teams()):
         level = trim * peaks[item]
         full = 0.5 * (peaks[item] - level)
+        grades = 2.0**40 / peaks[item]  # only a maximum of integers is taken in vectors
         for halving in range(2):
             normal = planes[item, halving]
-            volume, z1, y1, x1, top, other_top = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
+            volume, z1, y1, x1, top, other_top = 0.0, 0.0, 0.0, 0.0, 0, 0
             zz, zy, zx, yy, yx, xx = 0.0, 0.0, 0.0, 0.0, 0.0, 0.0
             heights, lights, squares, rim, rim_lights = 0.0, 0.0, 0.0, 0.0, 0.0
             for member in range(spans[item, 0], spans[item, 1]):
-                for i in range(starts[members[member]], starts[members[member] + 1]):
-                    voxel, later = (
-                        voxels[uint64(i)],
-                        voxels[uint64(min(i + _AHEAD, len(voxels) - 1))],
-                    )
-                    prefetch(response, later)
-                    prefetch(intensity, later)
+                first, end = starts[members[member]], starts[members[member] + 1]
+                for i in range(first + _AHEAD, min(end + _AHEAD, len(voxels)) * (1 - halving), 2):
+                    prefetch(response, voxels[uint64(i)])
+                    prefetch(intensity, voxels[uint64(i)])
+                for i in range(end - first):
+                    voxel = voxels[uint64(first + i)]
                     # Exact, and faster than dividing integers.
                     line = int((voxel + 0.5) * (1 / nx))
                     plane = int((voxel + 0.5) * (1 / (ny * nx)))
@@ -200,7 +200,9 @@ def _measure(
                     height = float(response[uint64(voxel)])
                     light = float(intensity[uint64(voxel)] - dark)
                     share = near * min(max(height - level, 0.0) * (1 / full), 1.0)
-                    top, other_top = max(top, near * height), max(other_top, (1 - near) * height)
+                    grade = int(height * grades)
+                    top = max(top, grade if near else 0)
+                    other_top = max(other_top, 0 if near else grade)
                     volume += share
                     z1, y1, x1 = z1 + share * z, y1 + share * y, x1 + share * x
                     zz, zy, zx = zz + share * z * z, zy + share * z * y, zx + share * z * x
@@ -219,7 +221,7 @@ def _measure(
                 total[column] *= full
             total[VOLUME], total[RESPONSE], total[LIGHT] = volume, heights, lights
             total[LIGHT_SQUARED], total[RIM_VOXELS], total[RIM_LIGHT] = squares, rim, rim_lights
-            tops[item, halving], tops[item, 2] = top, other_top
+            tops[item, halving], tops[item, 2] = top / grades, other_top / grades
             for column in range(COLUMNS * halving):
                 sums[item, 2, column] = sums[item, 0, column] - total[column]
             if halving or longest < 0:

@@ -87,7 +87,7 @@ def _settle(
     )
     for turn in range(_ROUNDS + 1):
         image = band_pass(device, frame, population.radii, settings.background)
-        view = segment(device, image, field, population, settings)
+        view = segment(image, field, population, settings)
         sums, peaks = view.supervoxels.sums, view.supervoxels.peaks
         if not len(peaks):
             return None
@@ -100,7 +100,7 @@ def _settle(
             axial = population.axial_radius * stretch**1.3
             population = Population(float(axial), radius, float(peak)).overridden(settings, flat)
             continue
-        found = find_candidates(device, view, np.full(len(peaks), -1), appearance)
+        found = find_candidates(view, np.full(len(peaks), -1), appearance)
         beliefs = sigmoid(found.looks[:, NUCLEUS]).astype(np.float64)
         explained = beliefs**2 @ found.hierarchy.sums[:, moments.WEIGHT] / masses.sum()
         weights = beliefs**2 * wholeness(found.margins) * np.sqrt(found.hierarchy.peaks)

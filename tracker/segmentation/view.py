@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from livelineage.tracker.arrays import Flags, Floats, Ints
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.neighbours import nearest_others
 from livelineage.tracker.segmentation import moments
 from livelineage.tracker.segmentation.filtering import Filtered
@@ -98,12 +97,9 @@ class View:
         return np.stack([axial, np.minimum(inside[:, 1], inside[:, 2])], 1).clip(-3, 3)
 
 
-def segment(
-    device: Device, image: Filtered, field: Field, population: Population, settings: Detection
-) -> View:
+def segment(image: Filtered, field: Field, population: Population, settings: Detection) -> View:
     """Find the supervoxels of a filtered frame that lie in the mask."""
-    device = device.holder(image.response.size)
-    found = find_supervoxels(device, image, population.radii, population.peak, settings)
+    found = find_supervoxels(image, population.radii, population.peak, settings)
     if field.mask is not None:
         places = moments.centres(found.sums) * population.radii + image.origin
         found = found.select(field.includes(places))

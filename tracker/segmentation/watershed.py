@@ -18,6 +18,7 @@ from livelineage.tracker.device.kernel import (
     row_kernel,
     team,
     teams,
+    together,
 )
 
 # A voxel's mark is its basin's number. Until that is known, it is the way up, counted down from
@@ -42,37 +43,43 @@ class Basins:
 
 
 def watershed(device: Device, response: Array, level: float) -> Basins:
-    """Send each voxel above `level` up to a maximum, by way of its six neighbours."""
-    xp, heights = device.xp, response.reshape(-1)
-    shape, marks = response.shape, xp.empty(len(heights), np.int32)
-    device.run(_ascend, shape[0] * shape[1], heights, *shape, float32(level), marks)
-    voxels = xp.flatnonzero(marks != _BACKGROUND)
-    keys = marks[voxels]
-    summits = voxels[xp.flatnonzero(keys == _SUMMIT)]
-    basins = len(summits)
-    marks[summits] = xp.arange(basins, dtype=np.int32)
-    plane = shape[1] * shape[2]
-    ways = np.array([0, -plane, -shape[2], -1, 0, 1, shape[2], plane])
-    device.run(_climb, len(voxels), voxels, device.upload(ways), marks, keys)
-    contacts, saddles = _contacts(device, response, voxels, marks)
+    """Send each voxel above `level` up to a maximum, by way of its six neighbours.
+
+    Each list is counted row by row and then filled in. Where the host would have to wait for a
+    count, the list gets all the room that it could need instead.
+    """
+    xp, heights, (nz, ny, nx) = device.xp, response.reshape(-1), response.shape
+    rows, marks = nz * ny, xp.empty(len(heights), np.int32)
+    counts = xp.zeros((3, rows + 1), np.int64)
+    device.run(_ascend, rows, heights, nz, ny, nx, float32(level), marks, counts)
+    firsts, numbers = xp.cumsum(counts[0]), xp.cumsum(counts[1])
+    voxels = xp.empty(device.peek(firsts[-1], len(heights)), np.int64)
+    peaks = xp.empty(device.peek(numbers[-1], (len(heights) + 1) // 2), np.float32)
+    device.run(_list_voxels, rows, heights, nx, firsts, numbers, marks, voxels, peaks)
+
+    ways = device.upload(np.array([0, -ny * nx, -nx, -1, 0, 1, nx, ny * nx]))
+    keys, sides = xp.full(len(voxels), len(peaks), np.int32), xp.empty(len(voxels), np.int8)
+    device.run(_climb, len(voxels), firsts[-1:], voxels, ways, marks, keys)
+    device.run(_find_faces, rows, nz, ny, nx, firsts, voxels, marks, sides, counts[2])
+    faces = xp.cumsum(counts[2])
+    room = device.peek(faces[-1], 3 * len(heights))
+    pairs, saddles = xp.empty((room, 2), np.int32), xp.empty(room, np.float32)
+    lists = firsts, voxels, sides, faces
+    device.run(_cross_faces, rows, ny, nx, heights, marks, *lists, pairs, saddles)
     # With each basin's voxels together, later kernels need no atomics.
-    order, starts = device.group(keys, basins)
-    return Basins(voxels[order], starts, device.download(heights[summits]), contacts, saddles)
+    order, starts = device.group(keys, len(peaks))
+    voxels = voxels.take(order)
+
+    inside, basins, contacts = (int(device.download(ends[-1])) for ends in (firsts, numbers, faces))
+    tables = map(device.download, (pairs[:contacts], saddles[:contacts]))
+    tops = device.download(peaks[:basins])
+    return Basins(voxels[:inside], starts[: basins + 1], tops, *_ranked(*tables))
 
 
-def _contacts(device: Device, response: Array, voxels: Array, labels: Array) -> tuple[Ints, Floats]:
-    """A row for each face at which two basins meet, from the highest down."""
-    xp, shape = device.xp, response.shape
-    between = xp.empty(3 * len(voxels), np.bool_)
-    device.run(_find_faces, len(voxels), shape[1], shape[2], voxels, labels, between)
-    faces = xp.flatnonzero(between)
-    pairs, saddles = xp.empty((len(faces), 2), np.int32), xp.empty(len(faces), np.float32)
-    volumes = response.reshape(-1), labels
-    device.run(_cross_faces, len(faces), *shape, *volumes, voxels, faces, pairs, saddles)
-    pairs, saddles = device.download(pairs), device.download(saddles)
+def _ranked(pairs: Ints, saddles: Floats) -> tuple[Ints, Floats]:
     # The bits of positive numbers sort as the numbers do, and unique keys need no stable sort.
     ranks = saddles.view(np.int32).astype(np.int64)
-    order = np.sort((-ranks << 32) + np.arange(len(ranks)))[: np.count_nonzero(ranks)] & 0xFFFFFFFF
+    order = np.sort((-ranks << 32) + np.arange(len(ranks))) & 0xFFFFFFFF
     return pairs.take(order, axis=0), saddles.take(order)
 
 
@@ -125,8 +132,17 @@ def _uphill(
 
 @row_kernel
 def _ascend(
-    start: int, stop: int, heights: Array, nz: int, ny: int, nx: int, level: float32, uphill: Array
+    start: int,
+    stop: int,
+    heights: Array,
+    nz: int,
+    ny: int,
+    nx: int,
+    level: float32,
+    uphill: Array,
+    counts: Array,
 ) -> None:
+    """Mark the way up, and count each row's foreground and summits."""
     for row in range(start + team(), stop, teams()):
         down = -ny * nx if row >= ny else 0
         up = ny * nx if row < (nz - 1) * ny else 0
@@ -142,12 +158,49 @@ def _ascend(
             voxel = row * nx + side * (nx - 1)
             best = _uphill(heights, voxel, -side, 1 - side, low, high, down, up)
             uphill[voxel] = best if heights[voxel] > level else int32(_BACKGROUND)
+        together()
+        if lane() == 0:
+            inside, summits = int32(0), int32(0)
+            for x in range(nx):
+                inside = int32(inside + int32(uphill[uint64(row * nx + x)] != _BACKGROUND))
+                summits = int32(summits + int32(uphill[uint64(row * nx + x)] == _SUMMIT))
+            counts[0, row + 1], counts[1, row + 1] = inside, summits
 
 
 @kernel
-def _climb(start: int, stop: int, voxels: Array, ways: Array, marks: Array, keys: Array) -> None:
+def _list_voxels(
+    start: int,
+    stop: int,
+    heights: Array,
+    nx: int,
+    firsts: Array,
+    numbers: Array,
+    marks: Array,
+    voxels: Array,
+    peaks: Array,
+) -> None:
+    """List the foreground, and number the summits."""
+    for row in range(start + team(), stop, teams()):
+        i, end, voxel, basin = firsts[row], firsts[row + 1], row * nx, numbers[row]
+        while i < end:
+            voxels[uint64(i)] = voxel
+            i += int(marks[uint64(voxel)] != _BACKGROUND)
+            voxel += 1
+        i, end = firsts[row], numbers[row + 1]
+        while basin < end:
+            voxel = voxels[uint64(i)]
+            if marks[uint64(voxel)] == _SUMMIT:
+                marks[uint64(voxel)], peaks[basin] = basin, heights[uint64(voxel)]
+                basin += 1
+            i += 1
+
+
+@kernel
+def _climb(
+    start: int, stop: int, count: Array, voxels: Array, ways: Array, marks: Array, keys: Array
+) -> None:
     """Whether another thread has marked a voxel on the way changes only the length of the climb."""
-    for i in range(start + team(), stop, teams()):
+    for i in range(start + team(), min(stop, count[0]), teams()):
         voxel = voxels[i]
         prefetch(marks, voxels[min(i + _AHEAD, len(voxels) - 1)] + ways[len(ways) - 1])
         # Most climbs are this short, and steps that depend on no branch overlap the next voxel's.
@@ -163,42 +216,59 @@ def _climb(start: int, stop: int, voxels: Array, ways: Array, marks: Array, keys
 
 @kernel
 def _find_faces(
-    start: int, stop: int, ny: int, nx: int, voxels: Array, labels: Array, between: Array
+    start: int,
+    stop: int,
+    nz: int,
+    ny: int,
+    nx: int,
+    firsts: Array,
+    voxels: Array,
+    labels: Array,
+    sides: Array,
+    counts: Array,
 ) -> None:
-    """Whether the next voxel along x, y and z is another basin's, heedless of the edges."""
-    for i in range(start + team(), stop, teams()):
-        voxel = voxels[uint64(i)]
-        for axis in range(3):
-            stride = 1 if axis == 0 else (nx if axis == 1 else ny * nx)
-            other = labels[uint64(min(voxel + stride, len(labels) - 1))]
-            between[uint64(3 * i + axis)] = (other >= 0) & (other != labels[uint64(voxel)])
+    """Set a bit for each of x, y and z along which the next voxel is another basin's."""
+    for row in range(start + team(), stop, teams()):
+        high = nx if row % ny < ny - 1 else 0
+        up = ny * nx if row < (nz - 1) * ny else 0
+        count = 0
+        for i in range(firsts[row], firsts[row + 1]):
+            voxel, bits = voxels[uint64(i)], 0
+            right = int(voxel < (row + 1) * nx - 1)
+            for axis in range(3):
+                stride = right if axis == 0 else (high if axis == 1 else up)
+                other = labels[uint64(voxel + stride)]
+                between = int((other >= 0) & (other != labels[uint64(voxel)]))
+                bits, count = bits + (between << axis), count + between
+            sides[uint64(i)] = bits
+        counts[row + 1] = count
 
 
 @kernel
 def _cross_faces(
     start: int,
     stop: int,
-    nz: int,
     ny: int,
     nx: int,
     heights: Array,
     labels: Array,
+    firsts: Array,
     voxels: Array,
+    sides: Array,
     faces: Array,
     pairs: Array,
     saddles: Array,
 ) -> None:
-    """A face at the volume's edge gets a saddle of 0."""
-    for i in range(start + team(), stop, teams()):
-        later = voxels[faces[min(i + _AHEAD, len(faces) - 1)] // 3]
-        for plane in range(2):
-            prefetch(heights, later + plane * ny * nx)
-            prefetch(labels, later + plane * ny * nx)
-        voxel = voxels[faces[i] // 3]
-        axis = faces[i] % 3
-        stride = 1 if axis == 0 else (nx if axis == 1 else ny * nx)
-        span = nx if axis == 0 else (ny * nx if axis == 1 else nz * ny * nx)
-        beside = min(voxel + stride, len(labels) - 1)
-        pairs[i, 0], pairs[i, 1] = labels[voxel], labels[beside]
-        saddle = min(heights[voxel], heights[beside])
-        saddles[i] = saddle if voxel % span + stride < span else float32(0)
+    """A row for each face at which two basins meet."""
+    for row in range(start + team(), stop, teams()):
+        i, face = firsts[row], faces[row]
+        while face < faces[row + 1]:
+            voxel, bits = voxels[uint64(i)], int(sides[uint64(i)])
+            while bits:
+                beside = uint64(voxel + (1 if bits & 1 else (nx if bits & 2 else ny * nx)))
+                prefetch(heights, voxel + ny * nx + nx)
+                prefetch(labels, voxel + ny * nx + nx)
+                pairs[face, 0], pairs[face, 1] = labels[uint64(voxel)], labels[beside]
+                saddles[face] = min(heights[uint64(voxel)], heights[beside])
+                face, bits = face + 1, bits & (bits - 1)
+            i += 1

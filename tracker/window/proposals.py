@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from livelineage.tracker.arrays import Flags, Floats, Ints, norms, pick, table
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.kernel import compiled, inlined
 from livelineage.tracker.segmentation.candidates import (
     DAUGHTER,
@@ -134,11 +133,11 @@ def _plainly_goes_on(step: Step) -> Flags:
     return result
 
 
-def ends(device: Device, step: Step) -> Floats:
+def ends(step: Step) -> Floats:
     """Features of each source's finding no target: what lies where it should be."""
     sources, local = step.sources, step.view.local(step.expected)
     distance, rival = step.likeliest
-    trace = responses(device, step.view, local) / np.exp(sources.measures[:, PEAK])
+    trace = responses(step.view, local) / np.exp(sources.measures[:, PEAK])
     rivals = np.zeros((len(sources), 4 + sources.looks.shape[1]))
     near = np.flatnonzero(distance < 3)
     rivals[near, :4] = (step.targets.measures[rival[near]] - sources.measures[near])[:, :4]

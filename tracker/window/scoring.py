@@ -7,7 +7,6 @@ import numpy as np
 
 from livelineage.classifiers.store import Models
 from livelineage.tracker.arrays import Floats, Ints, sigmoid, table
-from livelineage.tracker.device.base import Device
 from livelineage.tracker.device.cpu import by_rows
 from livelineage.tracker.mixture.motion import Motion
 from livelineage.tracker.segmentation.candidates import DEBRIS, MASS, NUCLEUS, Candidates, setting
@@ -61,7 +60,6 @@ def end_odds(scores: Floats, gaps: Ints) -> Floats:
 
 
 def connect(
-    device: Device,
     models: Models,
     step: Step,
     earlier: Graph,
@@ -75,7 +73,7 @@ def connect(
     seen again, and they keep to the nucleus that hides them.
     """
     sources = step.sources
-    features = {"node": node_features, "end": proposals.ends(device, step)}
+    features = {"node": node_features, "end": proposals.ends(step)}
     edges = {}
     edges["link"], features["link"] = proposals.links(step)
     edges["division"], features["division"] = proposals.divisions(step, wanted=settings.divisions)
