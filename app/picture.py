@@ -1,11 +1,11 @@
 """Draws the latest tracks over the last image, for checking a run by eye."""
 
 import colorsys
+import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
@@ -18,9 +18,11 @@ PICTURE = "tracks.png"
 TRAIL_FRAMES = 20
 _LONG_SIDE = 1200
 _CAPTION_HEIGHT = 36
-_COLOURS = [
-    tuple(round(255 * part) for part in colorsys.hsv_to_rgb(i * 0.618 % 1, 0.75, 1))
-    for i in range(61)
+# A palette of greys and then hues, which is compressed three times as fast as true colour.
+_WHITE, _HUES = 194, 61
+_PALETTE = [
+    *[(grey / _WHITE,) * 3 for grey in range(_WHITE + 1)],
+    *[colorsys.hsv_to_rgb(i * 0.618 % 1, 0.75, 1) for i in range(_HUES)],
 ]
 
 
@@ -50,7 +52,7 @@ def draw_over(
     zoom = _LONG_SIDE / extent.max()
     height, width = (max(round(side), 1) for side in zoom * extent)
 
-    canvas = Image.new("RGB", (max(width, 720), height + _CAPTION_HEIGHT))
+    canvas = Image.new("L", (max(width, 720), height + _CAPTION_HEIGHT))
     canvas.paste(_project(image).resize((width, height), Image.Resampling.BILINEAR))
     draw = ImageDraw.Draw(canvas)
     _draw_nuclei(draw, frames, nuclei, (points + pixel / 2)[:, ::-1] * zoom, zoom)
@@ -61,14 +63,15 @@ def draw_over(
         f"Frame {t}: {len(frames[-1].nuclei)} nuclei. Trails cover {len(frames)} frames; "
         "white dots are divisions."
     )
-    draw.text((10, middle), caption, font=font, anchor="lm")
+    draw.text((10, middle), caption, _WHITE, font=font, anchor="lm")
     length = 10.0 ** math.floor(math.log10(extent.max() / 8))
     left = canvas.width - 10 - length * zoom
-    draw.line((left, middle, canvas.width - 10, middle), width=4)
+    draw.line((left, middle, canvas.width - 10, middle), _WHITE, width=4)
     label = f"{length:g} {'um' if calibrated else 'px'}"
-    draw.text((left - 8, middle), label, font=font, anchor="rm")
-    # Pillow tries every filter on every row, which takes twice as long and gains nothing here.
-    return bytes(imagecodecs.png_encode(np.asarray(canvas), 1, filter=imagecodecs.PNG.FILTER.NONE))
+    draw.text((left - 8, middle), label, _WHITE, font=font, anchor="rm")
+    canvas.putpalette([round(255 * part) for colour in _PALETTE for part in colour])
+    canvas.save(png := io.BytesIO(), "PNG", compress_level=1)
+    return png.getvalue()
 
 
 def _project(image: NDArray[np.generic]) -> Image.Image:
@@ -76,7 +79,7 @@ def _project(image: NDArray[np.generic]) -> Image.Image:
     finite = plane[np.isfinite(plane)]
     low, high = np.percentile(finite, (1, 99.9)) if finite.size else (0, 1)
     grey = np.nan_to_num((plane - low) / ((high - low) or 1)).clip(0, 1)
-    return Image.fromarray((220 * grey**0.8).astype(np.uint8))
+    return Image.fromarray((0.86 * _WHITE * grey**0.8).astype(np.uint8))
 
 
 def _draw_nuclei(
@@ -101,9 +104,9 @@ def _draw_nuclei(
     paths = points[np.column_stack(trails)].reshape(len(trails[0]), 2 * len(frames)).tolist()
     radii = np.nan_to_num(nuclei["radius"][trails[0]] * zoom).clip(2, _LONG_SIDE).tolist()
     # Sisters share the colour of their oldest ancestor in view.
-    for path, radius, root in zip(paths, radii, nuclei["track_id"][trails[-1]], strict=True):
-        colour = _COLOURS[root % len(_COLOURS)]
+    colours = (_WHITE + 1 + nuclei["track_id"][trails[-1]] % _HUES).tolist()
+    for path, radius, colour in zip(paths, radii, colours, strict=True):
         draw.line(path, fill=colour, width=width)
         draw.circle(path[:2], radius, outline=colour, width=width)
     for mother in points[np.bincount(parent[linked], minlength=len(nuclei)) > 1].tolist():
-        draw.circle(mother, 2 * width, fill="white", outline="black")
+        draw.circle(mother, 2 * width, fill=_WHITE, outline="black")

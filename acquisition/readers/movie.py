@@ -1,5 +1,6 @@
 """A movie on disk, whatever its format."""
 
+import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +13,8 @@ from livelineage.acquisition.readers.errors import InputError, reading
 from livelineage.acquisition.readers.source import GrowingSource, Source
 from livelineage.acquisition.readers.watch import Watch
 from livelineage.acquisition.stream import Frame, StreamInfo, check_frame_size, explain
+
+_EARLY, _EARLY_BYTES = 8, 2**28
 
 
 class Movie:
@@ -44,6 +47,7 @@ class Movie:
     ) -> None:
         self.shape, self.notes, self.watch = source.shape, notes, watch
         self._source, self._lock = source, threading.Lock()
+        self._early: dict[int, Future[Frame]] = {}
         if source.dtype.kind not in "buif":
             raise InputError(f"pixels of type {source.dtype} cannot be tracked")
         try:
@@ -63,6 +67,17 @@ class Movie:
 
     def __getitem__(self, t: int) -> Frame:
         """Frame `t`, counted from 0. Raises InputError if it cannot be read."""
+        early = self._early.get(t)
+        return early.result() if early else self._read(t)
+
+    def read_early(self) -> None:
+        """Begin to read the first frames on another thread. They are kept until iterated over."""
+        size = math.prod(self.shape) * self._source.dtype.itemsize * (1 + len(self._source.others))
+        reader, count = ThreadPoolExecutor(1), min(max(_EARLY_BYTES // size, 1), _EARLY, len(self))
+        self._early = {t: reader.submit(self._read, t) for t in range(count)}
+        reader.shutdown(wait=False)
+
+    def _read(self, t: int) -> Frame:
         if not 0 <= t < len(self):
             raise InputError(f"{self._source.path} has {len(self)} frame(s), so no frame {t}")
         with self._lock, reading(f"frame {t} ({self._source.file_of(t)})", self._source.kind):
@@ -89,6 +104,7 @@ class Movie:
             ahead: Future[Frame] | None = None
             while self._has(t):
                 frame, t = ahead.result() if ahead else self[t], t + 1
+                self._early.pop(t - 1, None)
                 # The next frame is read while the caller works on this one.
                 ahead = reader.submit(self.__getitem__, t) if t < len(self) else None
                 yield frame

@@ -66,6 +66,7 @@ def track(
 
             workers, device = Workers(client, archive, len(movie)), options.DeviceName.CPU
         show_movie(movie)
+        movie.read_early()  # beside the loading of the kernels
         chosen = options.open_device(device)
         stop_requested = running.enter_context(stop_requests())
         if watching:

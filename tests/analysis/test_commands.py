@@ -151,7 +151,7 @@ def test_a_growing_run_is_pictured_from_its_previews(sketch, store):
     with urlopen(
         next(each["src"] for tag, each in Page(run / "report.html").tags if tag == "img")
     ) as png:
-        pixels = np.asarray(Image.open(png))[:600]
+        pixels = np.asarray(Image.open(png).convert("RGB"))[:600]
     ring = np.argwhere(pixels.any(axis=2)).mean(axis=0) / 12  # 100 µm are 1,200 pixels
     assert ring == pytest.approx((21, 61), abs=0.2)  # the first sample reaches 1 µm to each side
 

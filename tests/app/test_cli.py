@@ -69,7 +69,7 @@ def test_demo(tmp_path, cli, device):
     (tmp_path / "livelineage-demo/run-1").mkdir(parents=True)
     assert "Tracked 3 frame(s)" in cli("demo", "--frames", 3)
     assert Run(tmp_path / "livelineage-demo/run-2").summary().linked > 0
-    picture = np.asarray(Image.open(tmp_path / "livelineage-demo/run-2/tracks.png"), int)
+    picture = np.asarray(Image.open(tmp_path / "livelineage-demo/run-2/tracks.png").convert("RGB"))
     assert (np.ptp(picture, axis=2) > 100).any()
 
 

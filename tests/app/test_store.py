@@ -156,7 +156,7 @@ def test_what_cannot_be_read_says_why(tmp_path):
 
 def test_the_picture_puts_marks_where_the_nuclei_are(tmp_path):
     image = np.full((4, 80, 100), np.nan)
-    picture = np.asarray(Image.open(draw_tracks(write_run(tmp_path), image, 2)), int)
+    picture = np.asarray(Image.open(draw_tracks(write_run(tmp_path), image, 2)).convert("RGB"), int)
 
     def colour_at(y, x):  # the 50 µm of the image span 1200 pixels
         return picture[round(24 * (y + 0.25)), round(24 * (x + 0.25))]

@@ -73,3 +73,16 @@ def test_missing_planes_are_never_closed_up(tmp_path, pixels, same):
     (tmp_path / "t10_z9.tif").unlink()
     with pytest.raises(InputError, match=r"frame 1 .* 4 planes, not the first one's 5"):
         list(open_movie(tmp_path, **VOXEL))
+
+
+def test_frames_read_early_come_in_order_and_a_damaged_one_in_its_turn(tmp_path):
+    for t in range(12):
+        tifffile.imwrite(tmp_path / f"t{t}.tif", np.full((5, 16, 16), t, np.uint16))
+    movie, seen = open_movie([str(tmp_path)], **VOXEL), []
+    movie.read_early()
+    assert [int(frame.image.max()) for frame in movie] == list(range(12))
+    (tmp_path / "t4.tif").write_bytes((tmp_path / "t4.tif").read_bytes()[:900])
+    movie.read_early()
+    with pytest.raises(InputError, match="frame 4"):
+        seen.extend(int(frame.image.max()) for frame in movie)
+    assert seen == [0, 1, 2, 3]
