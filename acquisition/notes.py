@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 MAX_TEXT = 500
+GAP = "gap:"
+"""How the detail of an incident begins if the acquisition was stopped and went on."""
 Outcome = Literal["done", "dry_run", "expired", "declined", "failed"]
 _Text = Annotated[str, Field(max_length=MAX_TEXT)]
 _Number = Annotated[int, Field(ge=0, lt=2**53)]

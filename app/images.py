@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from livelineage.acquisition.notes import GAP
 from livelineage.acquisition.readers import InputError, Movie, open_movie
 from livelineage.acquisition.stream import Frame, ReadAs
 from livelineage.previews import Album
@@ -37,7 +38,7 @@ class RunImages:
 
     def __init__(self, run: Run, named: ImageSource | None = None) -> None:
         named, self._info, self._album = named or ImageSource(), run.info, Album(run.folder)
-        position = next((first.position for first in run.timeline(0, 1)), 0)
+        self._run, position = run, next((first.position for first in run.timeline(0, 1)), 0)
         self.movie = named.open(self._info, position)
         # A run that came over the wire does not say which channel of the saved images it had.
         for channel in range(len(self.movie.info.channels) + 1 if named.channel is None else 0):
@@ -45,10 +46,11 @@ class RunImages:
                 break
             self.movie.close()
             self.movie = replace(named, channel=channel).open(self._info, position)
+        self.info, self.shape = self.movie.info, self.movie.shape
 
     def __getitem__(self, t: int) -> Frame:
         """Frame `t` of the run. Raises InputError if it cannot be read, or is another."""
-        if not self._is_tracked(frame := self.movie[t], t):
+        if (frame := self._find(t)) is None:
             raise InputError(f"frame {t} of the images is not the one that was tracked")
         return frame
 
@@ -61,11 +63,19 @@ class RunImages:
     def _is_tracked_channel(self) -> bool:
         if self._mark(0) is None:  # then it is the one that the run did not merely measure
             return set(self._info.channels) <= set(self.movie.info.channels)
-        return self._is_tracked(self.movie[0], 0)
+        return self._find(0) is not None
 
-    def _is_tracked(self, frame: Frame, t: int) -> bool:
-        alike = (1, *frame.image.shape)[-3:] == (1, *(self._info.shape or ()))[-3:]
-        return alike and self._mark(t) in (None, fingerprint(frame.image))
+    def _find(self, t: int) -> Frame | None:
+        """Each stop of an acquisition may have left one stack that was saved but not tracked."""
+        gaps = sum(each.detail.startswith(GAP) for each in self._run.incidents())
+        mark, shape = self._mark(t), (1, *(self._info.shape or ()))[-3:]
+        if mark is None and gaps and len(self.movie) > len(self._run.timeline()):
+            raise InputError(f"frame {t} has no preview, by which to find it past the run's gaps")
+        later = range(t + 1, min(t + 1 + gaps, len(self.movie)))
+        for frame in map(self.movie.__getitem__, (t, *later)):
+            if (1, *frame.image.shape)[-3:] == shape and mark in (None, fingerprint(frame.image)):
+                return frame
+        return None
 
     def _mark(self, t: int) -> int | None:
         return self._album.facts(t, "z").get("fingerprint")

@@ -12,9 +12,13 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from livelineage import Run, RunError, Tracker
+from livelineage.acquisition.notes import GAP
 from livelineage.acquisition.readers.ndtiff import Index, find_indices, plane_type, read_plane
+from livelineage.acquisition.updates import places
+from livelineage.store import FrameRecord
 from livelineage.tracker import FinalFrame
 
 PATIENCE_S = 900.0
@@ -115,24 +119,33 @@ def equals_its_images(folder: Path, images: Path) -> bool:
     """Whether a run of `PLAN` is what the saved images give, tracked in one go.
 
     A kill may fall between saving a stack and sending it. So each gap may leave one stack
-    untracked, or one tracked but saved in part, and there the comparison has to end.
+    untracked, or one tracked but saved in part. Frames that were not yet final when such a stack
+    came cannot be the same to the bit: they need only have their nuclei in the same places.
     """
     run, tracker = Run(folder), Tracker((2, 0.8, 0.8), device="cpu")
     stacks: defaultdict[int, list[NDArray[np.uint16]]] = defaultdict(list)
     for entry in (entry for index in find_indices(images) for entry in Index(index).news()):
         read_plane(entry, plane := np.empty(*plane_type(entry)))
         stacks[entry.time].append(plane)
-    frames, gaps = list(run.frames()), sum("gap" in each.detail for each in run.incidents())
+    frames, gaps = list(run.frames()), sum(GAP in each.detail for each in run.incidents())
+    whole: list[FrameRecord] = []
     final: list[FinalFrame] = []
+    exact = len(frames)
     for told in frames:
-        planes = stacks[round((told.time_s or 0) / 300)]
-        if gaps and len(planes) < 12:
-            break
-        final += tracker.step(np.array(planes), told.time_s, told.offset_um).final
-    else:
-        final += tracker.finish()
-    same = (a.nuclei.tobytes() == b.nuclei.tobytes() for a, b in zip(final, frames, strict=False))
-    return len(stacks) - len(frames) <= gaps and all(same)
+        if len(planes := stacks[round((told.time_s or 0) / 300)]) < 12:
+            exact = min(exact, len(final))
+        else:
+            whole.append(told)
+            final += tracker.step(np.array(planes), told.time_s, told.offset_um).final
+    pairs = [(a.nuclei, b.nuclei) for a, b in zip([*final, *tracker.finish()], whole, strict=True)]
+    return (
+        max(len(stacks), len(frames)) - len(whole) <= gaps
+        and all(a.tobytes() == b.tobytes() for a, b in pairs[:exact])
+        and all(len(a) == len(b) for a, b in pairs)
+        and all(
+            cdist(places(a), places(b)).min(axis=1, initial=9).max(initial=0) < 1 for a, b in pairs
+        )
+    )
 
 
 def circling(side: int, seed: int) -> Iterator[NDArray[np.uint16]]:

@@ -137,7 +137,7 @@ def triggers(lab: Lab, rng: Rng, count: int, frames: int) -> None:
     require(equals_its_images(run, lab.folder / "images/film"), "the run differs from its images")
     print(
         f"{done.total()} kills {dict(done)}: {len(shots)} shots, none twice, {dict(outcomes)}; "
-        f"{len(gaps)} gaps; {Run(run).summary().frames} frames identical to the saved images'"
+        f"{len(gaps)} gaps; {Run(run).summary().frames} frames agree with the saved images"
     )
 
 

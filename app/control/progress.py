@@ -13,6 +13,7 @@ from livelineage.acquisition.microscope.calibration import Calibration, Floats
 from livelineage.acquisition.microscope.clock import Clock
 from livelineage.acquisition.microscope.feed import Feed
 from livelineage.acquisition.microscope.journal import Journal
+from livelineage.acquisition.notes import GAP
 from livelineage.control.plan import Plan
 from livelineage.control.site import Site
 
@@ -77,7 +78,7 @@ def begin(journal: Journal, sites: Sequence[Site], feed: Feed) -> str | None:
             whole = position.last.time + 1 if position.last else 0
             missed = site.schedule.skip(now) + (whole < site.stacks)
             position.report(
-                f"gap: the acquisition was down from {state['clock_s']:.0f} s to {now:.0f} s, "
+                f"{GAP} the acquisition was down from {state['clock_s']:.0f} s to {now:.0f} s, "
                 f"and missed {missed} stack(s)"
             )
     if all(site.schedule.planned_due == math.inf for site in sites):

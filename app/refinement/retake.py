@@ -35,7 +35,7 @@ class Retake:
             "calibrated": info.length_unit == "um",
             "position": self._timeline[0].position,
         }
-        self.info: StreamInfo = images.movie.info.model_copy(update=own)
+        self.info: StreamInfo = images.info.model_copy(update=own)
 
     def __len__(self) -> int:
         return len(self._timeline)

@@ -8,6 +8,7 @@ from livelineage.acquisition.simulation.movie import TRUTH
 from livelineage.acquisition.simulation.variety import reenacted_movie
 from livelineage.acquisition.updates import places
 from livelineage.curated import Lineage, parent_rows
+from livelineage.images import RunImages
 from livelineage.tracker.neighbours import nearest_others
 from livelineage.training.episodes import Recording
 from livelineage.training.sources import Source
@@ -44,7 +45,7 @@ def _spacing(rows: Lineage) -> float:
     return float(np.median(nearest_others(places(fullest), 1)[0]))
 
 
-def _cut(movie: Movie, rows: Lineage, rng: np.random.Generator) -> Recording:
+def _cut(movie: Movie | RunImages, rows: Lineage, rng: np.random.Generator) -> Recording:
     """Of large frames, a box around one nucleus."""
     voxel_size = movie.info.voxel_size or (1.0, 1.0)
     size, shape = movie.info.matrix.diagonal(), np.array((1, *movie.shape)[-3:])

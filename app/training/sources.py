@@ -1,7 +1,7 @@
 """What `livelineage train` learns from: curated lineages and corrected runs, with their images."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ class Source:
     """A lineage, and how to open its images if it has any."""
 
     lineage: Lineage
-    images: Callable[[], AbstractContextManager[Movie]] | None = None
+    images: Callable[[], AbstractContextManager[Movie | RunImages]] | None = None
 
 
 def read_source(
@@ -80,10 +80,4 @@ def _of_run(folder: Path, named: ImageSource, notes: list[str]) -> Source:
             raise InputError(f"the images of {folder} cannot be used: {error}") from None
         notes.append(f"Only the lineage of {folder} is used, without its images: {error}")
         return Source(assemble(columns))
-    return Source(assemble(columns), partial(_movie_of, folder, named))
-
-
-@contextmanager
-def _movie_of(folder: Path, named: ImageSource) -> Iterator[Movie]:
-    with RunImages(Run(folder), named) as images:
-        yield images.movie
+    return Source(assemble(columns), partial(RunImages, run, named))

@@ -9,13 +9,16 @@ import pytest
 import tifffile
 
 from livelineage import Run, Sender
+from livelineage.acquisition.notes import GAP, Incident
+from livelineage.acquisition.readers import InputError
 from livelineage.acquisition.simulation import demo_movie
 from livelineage.analysis import evaluate
 from livelineage.classifiers.organism import Organism
 from livelineage.classifiers.preset import load_preset
 from livelineage.curated import read_lineage
 from livelineage.curation import Editor
-from livelineage.images import ImageSource
+from livelineage.images import ImageSource, RunImages
+from livelineage.previews.album import PREVIEWS
 from livelineage.training.sources import read_source
 
 SCALE = ("--voxel-size", 1, 0.67, 0.67, "--axes", "TYX")
@@ -98,6 +101,27 @@ def test_refining_keeps_the_original_and_its_setup(cli, movie, tmp_path, device)
     assert (refined.folder / "masks.ome.zarr").is_dir()
     assert "lies outside it" in cli("refine", "run", "--out", "run", status=1)
     assert "already" in cli("refine", "run", status=1)
+
+
+def test_a_stack_that_a_stopped_acquisition_left_untracked_is_passed_over(
+    cli, movie, server, tmp_path
+):
+    tracked = [0, 1, 2, 4, 5, 6, 7, 8]
+    with Sender(server.endpoint, name="live", voxel_size=movie.voxel_size) as sender:
+        sender.note(Incident(time_s=3, detail=f"{GAP} the acquisition was down"))
+        for t in tracked:
+            sender.send(movie.images[t], time_s=t)
+            sender.wait()
+    cli("refine", "runs/live", "--images", movie.folder, "--out", "again")
+    live, again = Run(tmp_path / "runs" / "live"), Run(tmp_path / "again")
+    np.testing.assert_allclose(again.nuclei()["x"], live.nuclei()["x"], atol=1e-3)
+    with RunImages(live, ImageSource([str(movie.folder)])) as images:
+        np.testing.assert_array_equal(
+            [images[t].image for t in range(8)], np.take(movie.images, tracked, 0)
+        )
+        (live.folder / PREVIEWS).unlink()
+        with pytest.raises(InputError, match="no preview"):
+            images[5]
 
 
 def test_a_live_run_is_refined_with_its_times_and_stage_moves(cli, movie, server, tmp_path):
