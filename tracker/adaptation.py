@@ -60,14 +60,15 @@ def prediction(memory: Memory, pace: float) -> Prediction:
     """Carry the newest frame's nuclei ahead by `pace` times the last interval."""
     layer = memory.layers[-1]
     nuclei = np.flatnonzero(layer.shown)
-    nodes, past = layer.nodes.take(nuclei), layer.history.take(nuclei, axis=0)
+    nodes, past = layer.nodes, layer.history.take(nuclei, axis=0)
     # One jump does not foretell another, and a move foretells little of a much longer one.
     momentum = 0.8 * (memory.jumps != 1) * min(pace, 2)
     moves = momentum * (past[:, history.TISSUE_MOVE] + 0.3 * past[:, history.OWN_MOVE])
     peaks, volumes = (
-        np.exp(nodes.measures[:, column], dtype=np.float64) for column in (PEAK, VOLUME)
+        np.exp(nodes.measures[nuclei, column], dtype=np.float64) for column in (PEAK, VOLUME)
     )
-    return Prediction(layer.nodes.centres, nuclei, moves, nodes.covariances, peaks, volumes)
+    covariances = nodes.covariances.take(nuclei, axis=0)
+    return Prediction(nodes.centres, nuclei, moves, covariances, peaks, volumes)
 
 
 def adapt(memory: Memory, view: View, motion: Motion, settings: Detection) -> None:

@@ -43,7 +43,7 @@ class DeviceArray:
 
 for _name in ["getitem", "setitem", "gt"]:
     setattr(DeviceArray, f"__{_name}__", _on_device(getattr(operator, f"__{_name}__")))
-for _name in ["copy", "max", "reshape", "sum", "take"]:
+for _name in ["copy", "max", "reshape", "sum"]:
     setattr(DeviceArray, _name, _on_device(getattr(np.ndarray, _name)))
 
 
@@ -82,9 +82,10 @@ class MockGpu:
         self.launches.setdefault(kernel, set()).add(types)
         kernel.body(0, count, *arguments)
 
-    def group(self, keys, count):
+    def group(self, values, keys, count):
         order = np.argsort(keys.hidden, kind="stable")
-        return tuple(map(DeviceArray, (order, keys.hidden[order].searchsorted(range(count + 1)))))
+        starts = keys.hidden[order].searchsorted(range(count + 1))
+        return DeviceArray(values.hidden[order]), DeviceArray(starts)
 
     def peek(self, scalar, otherwise):
         return otherwise

@@ -38,8 +38,8 @@ class Device(Protocol):
     def run(self, kernel: Kernel, count: int, *arguments: object) -> None:
         """Run a kernel over `count` items. Array arguments must be on this device."""
 
-    def group(self, keys: Array, count: int) -> tuple[Array, Array]:
-        """Indices that sort keys stably, and where those from 0 to `count` - 1 begin."""
+    def group(self, values: Array, keys: Array, count: int) -> tuple[Array, Array]:
+        """Values sorted stably by their keys, and where those of keys 0 to `count` begin."""
 
     def peek(self, scalar: Array, otherwise: Any) -> Any:
         """A scalar of this device, unless the host would have to wait for it."""

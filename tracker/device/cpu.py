@@ -79,9 +79,13 @@ def by_rows(model: Callable[[Floats], Floats], features: Floats) -> Floats:
     return np.concatenate([outputs[start] for start in sorted(outputs)])
 
 
-@compiled
 def group(keys: Ints, count: int) -> tuple[Ints, Ints]:
     """Indices that sort keys stably, and where each key's begin. Negative keys are left out."""
+    return _sorted_by(np.arange(len(keys)), keys, count)
+
+
+@compiled
+def _sorted_by(values: Ints, keys: Ints, count: int) -> tuple[Ints, Ints]:
     firsts = np.zeros(count + 3, np.int64)
     for key in keys:
         firsts[key + 2] += key >= 0
@@ -90,7 +94,7 @@ def group(keys: Ints, count: int) -> tuple[Ints, Ints]:
     order = np.empty(firsts[count + 1], np.int64)
     for i, key in enumerate(keys):
         if key >= 0:
-            order[firsts[key + 1]] = i
+            order[firsts[key + 1]] = values[i]
             firsts[key + 1] += 1
     return order, firsts[: count + 1]
 
@@ -126,9 +130,9 @@ class Cpu:
         """Run a kernel over `count` items."""
         share(kernel.body, count, *arguments, threads=self._threads)
 
-    def group(self, keys: Array, count: int) -> tuple[Array, Array]:
+    def group(self, values: Array, keys: Array, count: int) -> tuple[Array, Array]:
         """A counting sort."""
-        return group(keys, count)
+        return _sorted_by(values, keys, count)
 
     def peek(self, scalar: Array, otherwise: Any) -> Any:
         """Kernels have ended by the time that `run` returns."""

@@ -148,10 +148,11 @@ class Cuda:
         if count:
             translate(kernel.body)(*launch_shape(kernel, count), (0, count, *arguments))
 
-    def group(self, keys: Array, count: int) -> tuple[Array, Array]:
+    def group(self, values: Array, keys: Array, count: int) -> tuple[Array, Array]:
         """CuPy's sort is stable."""
         order = cupy.argsort(keys)
-        return order, cupy.searchsorted(keys[order], cupy.arange(count + 1, dtype=keys.dtype))
+        starts = cupy.searchsorted(keys[order], cupy.arange(count + 1, dtype=keys.dtype))
+        return values[order], starts
 
     def peek(self, scalar: Array, otherwise: Any) -> Any:
         """The host would have to wait for all that is queued."""

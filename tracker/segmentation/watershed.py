@@ -67,8 +67,7 @@ def watershed(device: Device, response: Array, level: float) -> Basins:
     lists = firsts, voxels, sides, faces
     device.run(_cross_faces, rows, ny, nx, heights, marks, *lists, pairs, saddles)
     # With each basin's voxels together, later kernels need no atomics.
-    order, starts = device.group(keys, len(peaks))
-    voxels = voxels.take(order)
+    voxels, starts = device.group(voxels, keys, len(peaks))
 
     inside, basins, contacts = (int(device.download(ends[-1])) for ends in (firsts, numbers, faces))
     tables = map(device.download, (pairs[:contacts], saddles[:contacts]))
