@@ -4,6 +4,7 @@ import logging
 import math
 import shutil
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -29,6 +30,8 @@ _HELD_FRAMES = 12
 _STACK_SAMPLES = 2**23
 _STACK_EVERY_S = 20.0
 _PROJECTION_SIDE = 1024
+_FAST_RATE = 50  # live frames in a second, at which large pictures fill the file in minutes
+_FAST_SIDE = 256
 _CROP_SIDE, _CROP_PLANES, _CROP_RADII = 40, 7, 4.0
 _MOST_CROPS, _CROP_BELOW = 24, 0.98
 _MOST_WAITING = 6
@@ -37,7 +40,7 @@ _log = logging.getLogger(__name__)
 
 
 class Previewer:
-    """Never raises and never makes the tracker wait: a frame that it cannot take is left out."""
+    """Never raises, and never makes the tracker wait for its thread: it leaves a frame out."""
 
     def __init__(self, folder: Path, *, served: bool) -> None:
         self._folder, self._served = folder, served
@@ -48,6 +51,7 @@ class Previewer:
         self._held: dict[int, tuple[Volume, Offset]] = {}
         self._before: FrameRecord | None = None
         self._next_stack = 0.0
+        self._arrivals = deque([-math.inf], _FAST_RATE)
         self._due = -math.inf  # when the extras will have earned their time back
         self._warned = False
 
@@ -80,18 +84,31 @@ class Previewer:
     def _take(self, frame: Frame, result: FrameResult) -> None:
         grid = self._grid = self._grid or Grid(Run(self._folder).info)
         volume = Volume.of(frame.image).thinned(grid.spacing, _HELD_SAMPLES)
-        work = partial(self._show, volume, frame.offset_um, fingerprint(frame.image), result, grid)
-        self._waiting.append(self._thread.submit(self._safely, work))
+        fast = self._served and time.monotonic() < self._arrivals[0] + 1
+        self._arrivals.append(time.monotonic())
+        mark, widest = fingerprint(frame.image), _FAST_SIDE if fast else _PROJECTION_SIDE
+        work = partial(self._show, volume, frame.offset_um, mark, result, grid, widest)
+        if fast and not self._waiting:
+            work()  # it takes less than passing the interpreter between two threads would
+        else:
+            self._waiting.append(self._thread.submit(self._safely, work))
 
     def _show(
-        self, volume: Volume, offset: Offset, mark: int, result: FrameResult, grid: Grid
+        self,
+        volume: Volume,
+        offset: Offset,
+        mark: int,
+        result: FrameResult,
+        grid: Grid,
+        widest: int,
     ) -> None:
         if shutil.disk_usage(self._folder).free < _RESERVE_BYTES:
             raise OSError("less than 1 GiB of the disk is free")
         album = self._album = self._album or AlbumWriter(self._folder)
         t, now = result.t, time.monotonic()
         flat = volume.projected(0).thinned(grid.spacing, _HELD_SAMPLES, _PROJECTION_SIDE)
-        album.put(t, "z", [flat], fingerprint=mark, clipped=_clipped(flat))
+        shown = flat.thinned(grid.spacing, _HELD_SAMPLES, widest)
+        album.put(t, "z", [shown], fingerprint=mark, clipped=_clipped(flat))
         self._due = max(self._due, now - _BURST_S)
         if self._served or self._due <= now:  # a page may be following
             album.put_provisional(result)

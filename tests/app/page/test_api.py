@@ -1,8 +1,12 @@
 import io
+import itertools
 import json
 import socket
+import time
 from contextlib import closing
+from dataclasses import replace
 from http.client import HTTPConnection
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from livelineage import Run, RunError
+from livelineage import Run, RunError, Tracker
 from livelineage.acquisition.stream import Frame, StreamInfo
 from livelineage.config import Config
 from livelineage.curation import Editor, Index, doubts
@@ -22,6 +26,7 @@ from livelineage.page.address import listen
 from livelineage.page.api import Api
 from livelineage.previews import PREVIEWS, Album, Volume, previewer
 from livelineage.previews.album import AlbumWriter
+from livelineage.previews.volume import fingerprint
 from livelineage.recorder import Recorder
 
 DELETE = json.dumps({"action": "delete", "revision": [0, 0], "t": 0, "id": 0})
@@ -256,6 +261,23 @@ def test_a_busy_tracker_gets_only_the_projection(record, movie, monkeypatch):
     album = Album(record(movie.images[:3]))
     kinds = [[kind for kind in ("z", "y", "stack") if album.facts(t, kind)] for t in (0, 2)]
     assert kinds == [["z", "y", "stack"], ["z"]]
+
+
+@pytest.mark.parametrize(("served", "side"), [(True, 256), (False, 512)])
+def test_a_fast_live_stream_gets_smaller_pictures(record, movie, monkeypatch, served, side):
+    folder, ticks = record([movie.images[0][7]], (0.5, 0.5)), itertools.count()
+    clock = SimpleNamespace(monotonic=lambda: next(ticks) / 1000, thread_time=time.thread_time)
+    monkeypatch.setattr(previewer, "time", clock)
+    monkeypatch.setattr(previewer, "_MOST_WAITING", 100)
+    image = np.full((512, 512), 100, np.uint16)
+    image[1, 1:20:2] = 4095  # between the samples of a smaller picture
+    result = Tracker(device="cpu").step(image)
+    with closing(previewer.Previewer(folder, served=served)) as previews:
+        for t in range(60):
+            previews.add(Frame(image), replace(result, t=t))
+    facts = [Album(folder).facts(t, "z") for t in range(60)]
+    assert (facts[0]["shape"][-1], facts[-1]["shape"][-1]) == (512, side)
+    assert {(each["clipped"], each["fingerprint"]) for each in facts} == {(10, fingerprint(image))}
 
 
 def test_previews_leave_a_nearly_full_disk_alone(record, movie, monkeypatch, caplog):
