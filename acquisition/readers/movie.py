@@ -14,7 +14,7 @@ from livelineage.acquisition.readers.source import GrowingSource, Source
 from livelineage.acquisition.readers.watch import Watch
 from livelineage.acquisition.stream import Frame, StreamInfo, check_frame_size, explain
 
-_EARLY, _EARLY_BYTES = 8, 2**28
+_EARLY, _EARLY_BYTES = 4, 2**28  # as many frames as are in use at once later on
 
 
 class Movie:

@@ -27,6 +27,7 @@ EXTRAS_SHARE = 0.02
 _BURST_S = 5.0  # so a share of this may be spent at once
 _HELD_SAMPLES = 2**24  # of each frame, until it is final and its doubts are known
 _HELD_FRAMES = 12
+_FRESH_BYTES_A_SECOND = 1e9  # memory that held frames take up for the first time counts as work
 _STACK_SAMPLES = 2**23
 _STACK_EVERY_S = 20.0
 _PROJECTION_SIDE = 1024
@@ -49,6 +50,7 @@ class Previewer:
         self._grid: Grid | None = None
         self._album: AlbumWriter | None = None
         self._held: dict[int, tuple[Volume, Offset]] = {}
+        self._most_held = 0  # bytes
         self._before: FrameRecord | None = None
         self._next_stack = 0.0
         self._arrivals = deque([-math.inf], _FAST_RATE)
@@ -124,7 +126,10 @@ class Previewer:
                 self._next_stack = now + _STACK_EVERY_S
                 album.put(t, "stack", [volume.thinned(grid.spacing, _STACK_SAMPLES)])
         self._settle(t, result.final)
-        self._due += (time.thread_time() - began) * bool(self._held) / EXTRAS_SHARE
+        fresh = max(sum(each.data.nbytes for each, _ in self._held.values()) - self._most_held, 0)
+        self._most_held += fresh
+        spent = time.thread_time() - began + fresh / _FRESH_BYTES_A_SECOND
+        self._due += spent * bool(self._held) / EXTRAS_SHARE
 
     def _settle(self, newest: int, final: Sequence[FinalFrame]) -> None:
         if self._album is None or self._grid is None:
