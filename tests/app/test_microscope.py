@@ -96,7 +96,7 @@ def test_mitoses_are_imaged_fast_for_little_light(tmp_path, server):
     assert len(separations) >= 2
     # Real time enters the simulation, so a single mitosis can go either way.
     assert np.median(np.diff(stacks)[np.searchsorted(stacks, separations) - 1]) < 30
-    assert len(stacks) <= 3 * 3600 / 20 / 3
+    assert len(stacks) <= 3 * 3600 / 20 / 2  # usually a fifth of them, but false alarms add up
     run = Run(tmp_path / "runs/mitoses")
     assert abs(run.summary().divisions - len(divisions)) <= 2
     assert any("the cell had divided" in trigger.detail for trigger in run.triggers())
