@@ -18,7 +18,7 @@ PICTURE = "tracks.png"
 TRAIL_FRAMES = 20
 _LONG_SIDE = 1200
 _CAPTION_HEIGHT = 36
-# A palette of greys and then hues, which is compressed three times as fast as true colour.
+# A palette of greys and then hues, which leaves a third as many bytes to compress.
 _WHITE, _HUES = 194, 61
 _PALETTE = [
     *[(grey / _WHITE,) * 3 for grey in range(_WHITE + 1)],

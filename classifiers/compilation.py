@@ -34,7 +34,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         self._cache_file._source_stamp = tuple(map(_digest, packages))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first set up its compiler and SciPy, which takes as long as five frames."""
+        """Numba would first set up its compiler and SciPy, which cached code does not need."""
         rtsys.initialize(context)
         with self._guard_against_spurious_io_errors():
             return self._load_overload(signature, context)

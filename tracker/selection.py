@@ -50,7 +50,7 @@ def select_device(name: str = "auto") -> Device:
 
 
 def _missing_for_cuda() -> str:
-    """What can be told without importing CuPy, which takes as long as ten frames."""
+    """What can be told without importing CuPy, which can take a second."""
     if not find_spec("cupy"):
         return "CuPy is not installed; the cuda12 or cuda13 extra adds it"
     try:

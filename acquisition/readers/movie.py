@@ -1,6 +1,5 @@
 """A movie on disk, whatever its format."""
 
-import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -51,7 +50,7 @@ class Movie:
         if source.dtype.kind not in "buif":
             raise InputError(f"pixels of type {source.dtype} cannot be tracked")
         try:
-            check_frame_size((1 + len(source.others), *self.shape), source.dtype)
+            self._bytes = check_frame_size((1 + len(source.others), *self.shape), source.dtype)
         except ValueError as error:
             raise InputError(f"{error}, or pass --axes if its planes are time points") from None
         self._times_s = source.times_s if interval_s is None else None
@@ -72,8 +71,8 @@ class Movie:
 
     def read_early(self) -> None:
         """Begin to read the first frames on another thread. They are kept until iterated over."""
-        size = math.prod(self.shape) * self._source.dtype.itemsize * (1 + len(self._source.others))
-        reader, count = ThreadPoolExecutor(1), min(max(_EARLY_BYTES // size, 1), _EARLY, len(self))
+        count = min(max(_EARLY_BYTES // self._bytes, 1), _EARLY, len(self))
+        reader = ThreadPoolExecutor(1)
         self._early = {t: reader.submit(self._read, t) for t in range(count)}
         reader.shutdown(wait=False)
 
